@@ -1,0 +1,43 @@
+-- Sends requests picked at random from a file, in which each follows a line with its length.
+-- There is no response hook on purpose: with one, wrk would be the bottleneck.
+local ffi = require("ffi")
+ffi.cdef("int gettimeofday(long time[2], void *zone);")
+
+local function now()
+  local time = ffi.new("long[2]")
+  ffi.C.gettimeofday(time, nil)
+  return tonumber(time[0]) + tonumber(time[1]) / 1e6
+end
+
+local threads, requests = {}, {}
+
+function setup(thread)
+  threads[#threads + 1] = thread
+  thread:set("number", #threads)
+end
+
+function init(args)
+  local file = assert(io.open(args[1], "rb"))
+  for length in file:lines() do
+    requests[#requests + 1] = file:read(tonumber(length))
+  end
+  file:close()
+  math.randomseed(tonumber(args[2]) * 100 + number)
+  collectgarbage("stop")
+  started = now()
+end
+
+function request()
+  return requests[math.random(#requests)]
+end
+
+function done(summary, latency)
+  -- wrk's own clock starts late: the first thread is already sending while the next one loads.
+  local head_start = threads[#threads]:get("started") - threads[1]:get("started")
+  local errors = summary.errors
+  print(string.format(
+    '{"requests":%d,"seconds":%f,"refused":%d,"socket_errors":%d,"p50_us":%d,"p99_us":%d,"max_us":%d}',
+    summary.requests, summary.duration / 1e6 + head_start, errors.status,
+    errors.connect + errors.read + errors.write + errors.timeout,
+    latency:percentile(50), latency:percentile(99), latency.max))
+end
