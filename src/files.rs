@@ -1,0 +1,38 @@
+//! Reading the files that users write, and writing ours so that a crash leaves none half done.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+/// Text as editors save it: UTF-8, or whatever its byte-order mark says.
+pub fn decode(bytes: &[u8]) -> io::Result<std::borrow::Cow<'_, str>> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        _ => Err(io::Error::other("the text is not UTF-8; save it as UTF-8")),
+    }
+}
+
+pub fn read_text(path: &Path) -> io::Result<String> {
+    Ok(decode(&std::fs::read(path)?)?.into_owned())
+}
+
+/// Replaces `path` with an owner-only file, whole or not at all.
+pub fn write_atomically(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    use std::os::unix::fs::OpenOptionsExt;
+
+    // One fixed name, so that crashes do not pile up drafts. The lock keeps out a second
+    // instance that shares the folder.
+    let folder = File::open(path.parent().unwrap_or(Path::new(".")))?;
+    folder.lock()?;
+    let draft = path.with_added_extension("tmp");
+    let mut options = File::options();
+    options.write(true).create(true).truncate(true).mode(0o600);
+    let mut file = BufWriter::with_capacity(1 << 18, options.open(&draft)?);
+    write(&mut file)?;
+    file.into_inner()?.sync_all()?;
+    std::fs::rename(draft, path)?;
+    folder.sync_all()
+}

@@ -1,0 +1,49 @@
+//! Bad input, with the field it was found in.
+
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invalid {
+    /// A path such as `match.paths[1]`; empty when the whole input is at fault.
+    pub field: String,
+    pub cause: String,
+}
+
+impl Invalid {
+    pub fn new(field: impl Into<String>, cause: impl fmt::Display) -> Self {
+        Self {
+            field: field.into(),
+            cause: cause.to_string(),
+        }
+    }
+
+    /// The same fault, seen from the document that holds `parent`.
+    pub fn within(mut self, parent: impl fmt::Display) -> Self {
+        let dot = if self.field.is_empty() { "" } else { "." };
+        self.field = format!("{parent}{dot}{}", self.field);
+        self
+    }
+}
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.field.as_str() {
+            "" => f.write_str(&self.cause),
+            field => write!(f, "{field}: {}", self.cause),
+        }
+    }
+}
+
+impl std::error::Error for Invalid {}
+
+/// Users' text in a message: quoted, escaped and cut short.
+pub fn quoted(text: &str) -> String {
+    format!("{:?}", shortened(text))
+}
+
+pub fn shortened(text: &str) -> String {
+    match text.char_indices().nth(120) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,17 @@
+//! The cryptography behind every TLS connection.
+
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+
+/// Also makes it the process's default, which the HTTP client looks for.
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is what sqlx is built with"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    let provider = rustls::crypto::ring::default_provider();
+    // Fails only if there is a default already.
+    _ = provider.clone().install_default();
+    Arc::new(provider)
+}
