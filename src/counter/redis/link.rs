@@ -1,0 +1,173 @@
+//! One connection to one Redis process.
+//!
+//! The library's managed connections retry, queue and wait in ways that suit a cache, not a
+//! limiter. This one does none of that, and its owner drives its socket itself: no other task
+//! stands between a reply and its deadline, so a busy service is never taken for a silent Redis.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, FromRedisValue, Pipeline, RedisConnectionInfo, RedisError};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use super::target::Address;
+
+/// Why Redis cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("no answer within {0:?}")]
+    Silent(Duration),
+    #[error("the connection was closed")]
+    Closed,
+    #[error("{0}")]
+    Unreachable(String),
+    /// Redis answered with an error.
+    #[error("{code} {detail}")]
+    Refused { code: String, detail: String },
+}
+
+impl Fault {
+    pub fn code(&self) -> Option<&str> {
+        if let Self::Refused { code, .. } = self {
+            Some(code)
+        } else {
+            None
+        }
+    }
+}
+
+impl From<RedisError> for Fault {
+    fn from(error: RedisError) -> Self {
+        let refused = |code: &str, detail: &str| Self::Refused {
+            code: code.into(),
+            detail: detail.into(),
+        };
+        if error.kind() == redis::ErrorKind::AuthenticationFailed {
+            return refused("WRONGPASS", "password authentication failed");
+        }
+        if let Some(code) = error.code() {
+            return refused(code, error.detail().unwrap_or_default());
+        }
+        if error.is_connection_dropped() {
+            return Self::Closed;
+        }
+        match error.clone().into_server_errors().as_deref() {
+            Some([(_, first), ..]) => refused(first.code(), first.details().unwrap_or_default()),
+            _ => Self::Unreachable(error.to_string()),
+        }
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Unreachable(error.to_string())
+    }
+}
+
+pub struct Dialer {
+    tls: Option<TlsConnector>,
+    /// For connecting and logging in, which take several round trips.
+    pub patience: Duration,
+}
+
+pub struct Link {
+    pub connection: MultiplexedConnection,
+    /// Does the reading and writing. It ends with the connection, and then the link is spent.
+    pub driver: BoxFuture<'static, ()>,
+}
+
+impl Dialer {
+    pub fn new(tls: bool, ca_file: Option<&Path>, timeout: Duration) -> anyhow::Result<Self> {
+        let patience = (timeout * 5).max(Duration::from_millis(600));
+        Ok(Self {
+            tls: tls.then(|| tls_connector(ca_file)).transpose()?,
+            patience,
+        })
+    }
+
+    pub async fn dial(
+        &self,
+        address: &Address,
+        login: &RedisConnectionInfo,
+    ) -> Result<Link, Fault> {
+        within(self.patience, async {
+            let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
+            stream.set_nodelay(true)?;
+            let Some(tls) = &self.tls else {
+                return Link::over(stream, login).await;
+            };
+            let name = ServerName::try_from(address.host.clone()).map_err(std::io::Error::other)?;
+            Link::over(tls.connect(name, stream).await?, login).await
+        })
+        .await
+    }
+}
+
+impl Link {
+    async fn over(
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        login: &RedisConnectionInfo,
+    ) -> Result<Self, Fault> {
+        let config = AsyncConnectionConfig::new()
+            .set_response_timeout(None)
+            .set_pipeline_buffer_size(512);
+        let (connection, driver) =
+            MultiplexedConnection::new_with_config(login, stream, config).await?;
+        Ok(Self {
+            connection,
+            driver: driver.fuse().boxed(),
+        })
+    }
+
+    pub async fn query<T: FromRedisValue>(
+        &mut self,
+        commands: &Pipeline,
+        patience: Duration,
+    ) -> Result<T, Fault> {
+        within(patience, async {
+            tokio::select! {
+                reply = commands.query_async(&mut self.connection) => Ok(reply?),
+                () = &mut self.driver => Err(Fault::Closed),
+            }
+        })
+        .await
+    }
+}
+
+async fn within<T>(
+    patience: Duration,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
+    tokio::time::timeout(patience, work)
+        .await
+        .unwrap_or(Err(Fault::Silent(patience)))
+}
+
+fn tls_connector(ca_file: Option<&Path>) -> anyhow::Result<TlsConnector> {
+    let trusted = match ca_file {
+        Some(path) => CertificateDer::pem_file_iter(path)
+            .and_then(Iterator::collect)
+            .with_context(|| format!("redis_ca_file: cannot read {}", path.display()))?,
+        None => rustls_native_certs::load_native_certs().certs,
+    };
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(trusted);
+    anyhow::ensure!(
+        !roots.is_empty(),
+        "no certificate authority found for Redis; set redis_ca_file"
+    );
+    let config = rustls::ClientConfig::builder_with_provider(crate::tls::provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(Arc::new(config).into())
+}

@@ -1,0 +1,96 @@
+//! Follows the primary that the Sentinels name.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::breaker::Breaker;
+use super::link::{Fault, Link};
+use super::routes::Router;
+use super::target::{Address, Sentinel};
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// What one Sentinel last said: the epoch of its configuration, and the primary.
+type View = Result<(u64, Address), Fault>;
+
+/// Asks every Sentinel and believes the highest epoch, since one that is cut off keeps naming
+/// the old primary. `unanswered` opens while none has ever named one.
+pub async fn follow(
+    router: Arc<Router>,
+    sentinel: Sentinel,
+    unanswered: Arc<Breaker>,
+    looked: CancellationToken,
+) {
+    let sentinels = &router.context.target.seeds;
+    let views = Mutex::new(HashMap::<&Address, View>::new());
+    let believed_epoch = Mutex::new(0);
+    let watch = async |address| {
+        let mut link = None;
+        loop {
+            let view = ask(&router, address, &sentinel, &mut link).await;
+            {
+                let (mut views, mut believed_epoch) = (views.lock(), believed_epoch.lock());
+                views.insert(address, view);
+                let routes = router.routes.load();
+                match (
+                    views.values().flatten().max(),
+                    views.values().find_map(|view| view.clone().err()),
+                ) {
+                    // Epochs start again when the Sentinels are set up anew.
+                    (Some((epoch, primary)), _)
+                        if *epoch >= *believed_epoch || !routes.is_healthy() =>
+                    {
+                        *believed_epoch = *epoch;
+                        router.install(false, |_| Some(primary.clone()));
+                        unanswered.close("sentinel");
+                        looked.cancel();
+                    }
+                    (None, Some(fault))
+                        if views.len() == sentinels.len() && routes.owner(0).is_none() =>
+                    {
+                        unanswered.open("sentinel", fault);
+                        looked.cancel();
+                    }
+                    _ => {}
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    join_all(sentinels.iter().map(watch)).await;
+}
+
+async fn ask(
+    router: &Router,
+    address: &Address,
+    sentinel: &Sentinel,
+    kept: &mut Option<Link>,
+) -> View {
+    let dialer = &router.context.dialer;
+    let mut link = match kept.take() {
+        Some(link) => link,
+        None => dialer.dial(address, &sentinel.login).await?,
+    };
+    // `MASTER` has the epoch, but names a promoted replica only once the whole failover is over.
+    let mut questions = redis::pipe();
+    questions
+        .cmd("SENTINEL")
+        .arg("MASTER")
+        .arg(&sentinel.master);
+    questions
+        .cmd("SENTINEL")
+        .arg("GET-MASTER-ADDR-BY-NAME")
+        .arg(&sentinel.master);
+    let (master, (host, port)): (HashMap<String, String>, (String, u16)) =
+        link.query(&questions, dialer.patience).await?;
+    *kept = Some(link);
+    let epoch = master
+        .get("config-epoch")
+        .and_then(|epoch| epoch.parse().ok());
+    Ok((epoch.unwrap_or(0), Address { host, port }))
+}
