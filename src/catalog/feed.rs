@@ -1,0 +1,59 @@
+//! Keeps this instance's rules current: notifications for speed, and a poll for certainty.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::postgres::PgListener;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::sql::promptly;
+use super::{Catalog, Error};
+
+const CHANNEL: &str = "ratelimitd_rules";
+const POLL: Duration = Duration::from_secs(1);
+/// A listener on a dead connection looks just like one with no news.
+const LISTENER_CHECK: Duration = Duration::from_secs(5);
+
+impl Catalog {
+    /// Runs until it is dropped.
+    pub async fn keep_current(self: Arc<Self>) {
+        let changed = Notify::new();
+        let refreshing = async {
+            loop {
+                _ = timeout(POLL, changed.notified()).await;
+                // The database logs its own outages.
+                _ = self.refresh().await;
+            }
+        };
+        let listening = async {
+            let mut was_refused = false;
+            while self.database.is_postgres() {
+                if let Err(cause) = self.listen(&changed, &mut was_refused).await
+                    && self.health().fault.is_none()
+                    && !std::mem::replace(&mut was_refused, true)
+                {
+                    tracing::warn!(%cause, "rule notifications are interrupted; polling each second meanwhile");
+                }
+                sleep(POLL / 4).await;
+            }
+        };
+        tokio::join!(refreshing, listening, self.keep_saved());
+    }
+
+    async fn listen(&self, changed: &Notify, was_refused: &mut bool) -> Result<(), Error> {
+        let mut listener = promptly(PgListener::connect(self.database.url().as_str())).await?;
+        listener.eager_reconnect(false);
+        promptly(listener.listen(CHANNEL)).await?;
+        *was_refused = false;
+        // For whatever changed while nobody listened.
+        changed.notify_one();
+        loop {
+            match timeout(LISTENER_CHECK, listener.try_recv()).await {
+                Ok(Ok(Some(_))) => changed.notify_one(),
+                Ok(lost) => return Ok(lost.map(drop)?),
+                Err(_) => _ = promptly(sqlx::Executor::execute(&mut listener, "SELECT 1")).await?,
+            }
+        }
+    }
+}

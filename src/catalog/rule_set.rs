@@ -1,0 +1,222 @@
+//! All rules at one revision, indexed and immutable.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use sha2::{Digest, Sha256};
+
+use super::Error;
+use super::sql::{Delta, Row, to_json};
+use crate::clock::timestamp;
+use crate::invalid::Invalid;
+use crate::metrics::RuleActivity;
+use crate::request::Check;
+use crate::rule::{Index, Rule, RuleSpec, Source};
+
+#[derive(Debug)]
+pub struct Entry {
+    pub id: i64,
+    pub source: Source,
+    pub rule: Rule,
+    /// Outlives edits.
+    pub activity: Arc<RuleActivity>,
+    revision: i64,
+    created_at: i64,
+    updated_at: i64,
+}
+
+/// A row that was edited by hand, or written by a newer release. If this instance knew an
+/// earlier version of the rule, that one stays in force.
+#[derive(Clone, Debug, serde::Serialize, utoipa::ToSchema)]
+pub struct Unreadable {
+    pub id: i64,
+    pub name: String,
+    pub error: String,
+    #[serde(skip)]
+    pub(super) source: Source,
+}
+
+#[derive(Debug, Default)]
+pub struct RuleSet {
+    /// `None` until rules have been loaded.
+    revision: Option<i64>,
+    /// Grows with each set that this instance builds.
+    pub generation: u64,
+    /// By id.
+    pub entries: Vec<Arc<Entry>>,
+    pub unreadable: Vec<Unreadable>,
+    index: Index,
+}
+
+impl Entry {
+    fn new(row: &Row, activity: Arc<RuleActivity>) -> Result<Self, Invalid> {
+        let Row {
+            id,
+            source,
+            revision,
+            created_at,
+            updated_at,
+            ..
+        } = *row;
+        let rule = Rule::new(RuleSpec {
+            name: row.name.clone(),
+            ..RuleSpec::from_stored(&row.spec)?
+        })?;
+        Ok(Self {
+            id,
+            source,
+            rule,
+            activity,
+            revision,
+            created_at,
+            updated_at,
+        })
+    }
+
+    pub(super) fn to_row(&self) -> Row {
+        let Self {
+            id,
+            source,
+            revision,
+            created_at,
+            updated_at,
+            ..
+        } = *self;
+        let (name, spec) = (self.rule.name().to_owned(), to_json(&self.rule.spec));
+        Row {
+            id,
+            name,
+            source,
+            spec,
+            revision,
+            created_at,
+            updated_at,
+        }
+    }
+
+    fn is_same_as(&self, row: &Row) -> bool {
+        (self.revision, self.created_at, self.updated_at)
+            == (row.revision, row.created_at, row.updated_at)
+    }
+
+    /// The rule with its read-only fields.
+    pub fn view(&self) -> RuleSpec {
+        RuleSpec {
+            id: Some(self.id),
+            source: Some(self.source),
+            created_at: Some(timestamp(self.created_at.max(0) as u64)),
+            updated_at: Some(timestamp(self.updated_at.max(0) as u64)),
+            ..self.rule.spec.clone()
+        }
+    }
+
+    pub fn etag(&self) -> String {
+        let version = Sha256::new().chain_update(to_json(&self.rule.spec));
+        format!(
+            "\"{}\"",
+            hex::encode(&version.chain_update(self.revision.to_le_bytes()).finalize()[..8])
+        )
+    }
+}
+
+impl RuleSet {
+    pub fn is_loaded(&self) -> bool {
+        self.revision.is_some()
+    }
+
+    pub fn revision(&self) -> Option<i64> {
+        self.revision
+    }
+
+    /// The rules that may fit the check.
+    pub fn candidates(&self, check: &Check) -> impl Iterator<Item = &Entry> + use<'_> {
+        self.index
+            .candidates(check)
+            .into_iter()
+            .map(|number| &*self.entries[number as usize])
+    }
+
+    pub fn find(&self, id: i64) -> Option<&Arc<Entry>> {
+        self.entries
+            .binary_search_by_key(&id, |entry| entry.id)
+            .ok()
+            .map(|at| &self.entries[at])
+    }
+
+    pub(super) fn find_unreadable(&self, id: i64) -> Option<&Unreadable> {
+        self.unreadable
+            .binary_search_by_key(&id, |row| row.id)
+            .ok()
+            .map(|at| &self.unreadable[at])
+    }
+
+    pub fn get(&self, id: i64) -> Result<&Entry, Error> {
+        match (self.find(id), self.find_unreadable(id)) {
+            (Some(entry), _) => Ok(entry),
+            (None, Some(row)) => {
+                let cause = format!(
+                    "rule {id} cannot be read ({}); replace or delete it",
+                    row.error
+                );
+                Err(Error::Conflict(Invalid::new("", cause)))
+            }
+            (None, None) => Err(Error::NotFound(format!("no rule has the id {id}"))),
+        }
+    }
+
+    /// False if the delta was taken from another past than ours, as after a restore.
+    pub(super) fn can_follow(&self, delta: &Delta) -> bool {
+        let Some(ids) = &delta.ids else { return true };
+        let is_new = |id: &i64| self.find(*id).is_none() && self.find_unreadable(*id).is_none();
+        let brought = delta.rows.iter().filter(|row| is_new(&row.id)).count();
+        Some(delta.revision) >= self.revision
+            && ids.iter().filter(|id| is_new(id)).count() == brought
+    }
+
+    /// The next set. Only the rules that changed are compiled again.
+    pub(super) fn with(&self, delta: Delta) -> Self {
+        let rows: HashMap<i64, Row> = delta.rows.into_iter().map(|row| (row.id, row)).collect();
+        let (mut entries, mut unreadable) =
+            (Vec::with_capacity(self.entries.len() + 1), Vec::new());
+        let mut old_entries = self.entries.iter().peekable();
+        for id in delta.ids.unwrap_or_default() {
+            while old_entries.next_if(|old| old.id < id).is_some() {}
+            let (old, old_fault) = (
+                old_entries.next_if(|old| old.id == id),
+                self.find_unreadable(id),
+            );
+            let Some(row) = rows
+                .get(&id)
+                .filter(|row| !old.is_some_and(|old| old.is_same_as(row)))
+            else {
+                entries.extend(old.cloned());
+                unreadable.extend(old_fault.cloned());
+                continue;
+            };
+            match Entry::new(row, old.map(|old| old.activity.clone()).unwrap_or_default()) {
+                Ok(entry) => entries.push(Arc::new(entry)),
+                Err(cause) => {
+                    let error = cause.to_string();
+                    if old_fault.is_none_or(|known| known.error != error) {
+                        tracing::error!(id, rule = ?row.name, cause = ?error, "a stored rule cannot be read");
+                    }
+                    entries.extend(old.cloned());
+                    unreadable.push(Unreadable {
+                        id,
+                        name: row.name.clone(),
+                        error,
+                        source: row.source,
+                    });
+                }
+            }
+        }
+        let index = Index::new((0..).zip(entries.iter().map(|entry| &entry.rule)));
+        Self {
+            revision: Some(delta.revision),
+            generation: self.generation + 1,
+            entries,
+            unreadable,
+            index,
+        }
+    }
+}
