@@ -1,0 +1,136 @@
+//! One decision: find the rules, charge their counters, and pick the rule to report.
+
+mod applied;
+mod decision;
+mod explain;
+mod failure;
+mod record;
+mod replay;
+mod select;
+mod shares;
+mod usage;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use applied::{Plan, Standing};
+pub use decision::{Decision, Reason};
+pub use explain::Explanation;
+use replay::Replay;
+use select::select;
+use smallvec::SmallVec;
+pub use usage::{Adjustment, ResetError};
+
+use crate::catalog::RuleSet;
+use crate::clock::Clock;
+use crate::counter::memory::MemoryStore;
+use crate::counter::{Store, Transaction};
+use crate::metrics::Metrics;
+use crate::request::Check;
+
+pub struct Limiter {
+    pub store: Store,
+    /// The store itself, or what counts for it while Redis cannot.
+    pub memory: Arc<MemoryStore>,
+    /// Only Redis is worth sparing.
+    replay: Option<Replay>,
+    next_share: AtomicU64,
+    clock: Clock,
+    metrics: Metrics,
+}
+
+impl Limiter {
+    pub fn new(store: Store, memory: Arc<MemoryStore>, clock: Clock, metrics: Metrics) -> Self {
+        let replay = matches!(store, Store::Redis(_)).then(Replay::default);
+        Self {
+            store,
+            memory,
+            replay,
+            next_share: AtomicU64::new(0),
+            clock,
+            metrics,
+        }
+    }
+
+    pub async fn check<'a>(&self, rules: &'a RuleSet, check: &'a Check<'a>) -> Decision<'a> {
+        let now = self.clock.now_ms();
+        let mut plan = [Plan::for_check(rules, check, now)];
+        self.decide(rules, &mut plan, now).await;
+        self.conclude(rules, &plan[0], now)
+    }
+
+    /// Each check by itself, in order.
+    pub async fn check_each<'a>(
+        &self,
+        rules: &'a RuleSet,
+        checks: &'a [Check<'a>],
+    ) -> Vec<Decision<'a>> {
+        let now = self.clock.now_ms();
+        let mut plans: Vec<_> = checks
+            .iter()
+            .map(|check| Plan::for_check(rules, check, now))
+            .collect();
+        self.decide(rules, &mut plans, now).await;
+        plans
+            .iter()
+            .map(|plan| self.conclude(rules, plan, now))
+            .collect()
+    }
+
+    /// All checks as one all-or-nothing decision, and how each fared in it. A counter that several
+    /// reach is charged once, by the largest cost.
+    pub async fn check_together<'a>(
+        &self,
+        rules: &'a RuleSet,
+        checks: &'a [Check<'a>],
+    ) -> (Decision<'a>, Vec<Decision<'a>>) {
+        let now = self.clock.now_ms();
+        let (plan, members) = Plan::merged(rules, checks, now);
+        let mut plan = [plan];
+        self.decide(rules, &mut plan, now).await;
+        let own = |places: &SmallVec<_>| {
+            Decision::new(rules, places.iter().map(|at: &usize| &plan[0].applied[*at]))
+        };
+        (
+            self.conclude(rules, &plan[0], now),
+            members.iter().map(own).collect(),
+        )
+    }
+
+    /// Fills in each applied rule's standing.
+    async fn decide(&self, rules: &RuleSet, plans: &mut [Plan<'_>], now: u64) {
+        let mut transactions: SmallVec<[Transaction; 1]> = SmallVec::with_capacity(plans.len());
+        for plan in plans.iter_mut() {
+            if self
+                .replay
+                .as_ref()
+                .is_some_and(|replay| replay.recall(rules, plan, now))
+            {
+                self.metrics.replayed.inc();
+                transactions.push(Transaction::default());
+            } else {
+                self.pick_shares(plan);
+                transactions.push(plan.transaction());
+            }
+        }
+        self.store.run(&mut transactions).await;
+        for (plan, transaction) in plans.iter_mut().zip(&mut transactions) {
+            if transaction.steps.is_empty() {
+                continue;
+            }
+            if transaction.is_denied() && plan.applied.iter().any(|rule| rule.share.is_some()) {
+                Box::pin(self.fall_through(plan, transaction)).await;
+            }
+            plan.read(transaction);
+            if transaction.readings.iter().any(Result::is_err) {
+                Box::pin(self.follow_failure_policy(plan, transaction)).await;
+            } else if let Some(replay) = self.replay.as_ref().filter(|_| transaction.is_denied()) {
+                replay.remember(plan, now, self.clock.now_ms());
+            }
+        }
+    }
+
+    fn forget_denials(&self) {
+        self.replay.iter().for_each(Replay::clear);
+    }
+}
