@@ -1,0 +1,159 @@
+//! Envoy's rate-limit protocol, version 3, and gRPC health.
+
+mod translate;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::response::{IntoResponse, Response};
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_service_server::{
+    RateLimitService, RateLimitServiceServer,
+};
+use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
+use hyper::body::Incoming;
+use tonic::service::Routes;
+use tonic::{Request, Status};
+use tonic_health::ServingStatus;
+use tonic_health::server::{HealthReporter, health_reporter};
+use tower::ServiceExt;
+
+use crate::access::{Access, Refusal, Role};
+use crate::catalog::Catalog;
+use crate::edge::Handler;
+use crate::limiter::{Decision, Limiter};
+use crate::metrics::Metrics;
+use crate::telemetry::Traces;
+
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const MAX_DESCRIPTORS: usize = 1000;
+const SERVICE: &str = "envoy.service.ratelimit.v3.RateLimitService";
+const METHOD: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
+
+pub struct Decider {
+    pub limiter: Arc<Limiter>,
+    pub catalog: Arc<Catalog>,
+    pub access: Arc<Access>,
+    pub metrics: Metrics,
+}
+
+pub struct Grpc {
+    rate_limits: RateLimitServiceServer<Decider>,
+    others: Routes,
+    traces: Option<Traces>,
+}
+
+pub struct Health(HealthReporter);
+
+impl Health {
+    pub async fn set(&self, is_ready: bool) {
+        let status = if is_ready {
+            ServingStatus::Serving
+        } else {
+            ServingStatus::NotServing
+        };
+        self.0.set_service_status("", status).await;
+        self.0.set_service_status(SERVICE, status).await;
+    }
+}
+
+impl Grpc {
+    pub fn new(decider: Decider, traces: Option<Traces>) -> (Self, Health) {
+        let (reporter, health) = health_reporter();
+        let rate_limits =
+            RateLimitServiceServer::new(decider).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        (
+            Self {
+                rate_limits,
+                others: Routes::new(health).prepare(),
+                traces,
+            },
+            Health(reporter),
+        )
+    }
+}
+
+impl Handler for Grpc {
+    async fn handle(&self, request: hyper::Request<Incoming>, _: SocketAddr) -> Response {
+        if request.uri().path() != METHOD {
+            return self.others.clone().oneshot(request).await.into_response();
+        }
+        let span = self
+            .traces
+            .as_ref()
+            .map(|traces| traces.open(&METHOD[1..], &request));
+        let response = self
+            .rate_limits
+            .clone()
+            .oneshot(request)
+            .await
+            .into_response();
+        if let Some(span) = span {
+            span.close(&response);
+        }
+        response
+    }
+}
+
+#[tonic::async_trait]
+impl RateLimitService for Decider {
+    async fn should_rate_limit(
+        &self,
+        request: Request<RateLimitRequest>,
+    ) -> Result<tonic::Response<RateLimitResponse>, Status> {
+        let start = Instant::now();
+        let credentials = || {
+            request
+                .metadata()
+                .get("authorization")
+                .map(|value| value.as_bytes())
+        };
+        self.access
+            .admit_check(credentials)
+            .map_err(|refusal| match refusal {
+                Refusal::TooWeak => Status::permission_denied(refusal.to_string()),
+                Refusal::Missing | Refusal::Unknown => Status::unauthenticated(refusal.to_string()),
+            })?;
+        let (call, rules) = (request.get_ref(), self.catalog.rules());
+        if call.descriptors.len() > MAX_DESCRIPTORS {
+            return Err(Status::invalid_argument(
+                "descriptors: a call holds at most 1,000",
+            ));
+        }
+        let checks = |is_refund: bool| -> Vec<_> {
+            let descriptors = call
+                .descriptors
+                .iter()
+                .filter(|one| one.is_negative_hits == is_refund);
+            descriptors
+                .map(|descriptor| translate::check(call, descriptor))
+                .collect()
+        };
+        let (refunds, charges) = (checks(true), checks(false));
+        if !refunds.is_empty() && self.access.require(Role::Check, credentials()).is_ok() {
+            self.limiter.adjust(&rules, &refunds).await;
+        }
+        let (overall, each) = self.limiter.check_together(&rules, &charges).await;
+
+        let (mut each, unlimited) = (
+            each.into_iter(),
+            Decision {
+                allowed: true,
+                ..Decision::default()
+            },
+        );
+        let statuses = call.descriptors.iter().map(|descriptor| {
+            let decision = if descriptor.is_negative_hits {
+                None
+            } else {
+                each.next()
+            };
+            translate::status(&decision.unwrap_or(unlimited))
+        });
+        let response = translate::response(&overall, statuses.collect());
+        self.metrics
+            .check_seconds
+            .observe(start.elapsed().as_secs_f64());
+        Ok(tonic::Response::new(response))
+    }
+}

@@ -1,0 +1,121 @@
+//! Descriptors into checks, and decisions into Envoy's answers.
+
+use std::borrow::Cow;
+
+use envoy_types::pb::envoy::config::core::v3::HeaderValue;
+use envoy_types::pb::envoy::extensions::common::ratelimit::v3::RateLimitDescriptor;
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::rate_limit::Unit;
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::{
+    Code, DescriptorStatus, RateLimit,
+};
+use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
+use envoy_types::pb::google::protobuf::Duration;
+
+use crate::limiter::Decision;
+use crate::request::{Attributes, Check, Cost, MAX_COST, Path, canonical_method, parse_address};
+use crate::rule::{Span, Window};
+
+pub fn check<'a>(call: &'a RateLimitRequest, descriptor: &'a RateLimitDescriptor) -> Check<'a> {
+    // For the whole call 0 means 1; for one descriptor it means "only look".
+    let hits = descriptor
+        .hits_addend
+        .as_ref()
+        .map_or(call.hits_addend.max(1).into(), |hits| hits.value);
+    let hits = hits.min(MAX_COST as u64) as i64;
+    let cost = Cost::requests(if descriptor.is_negative_hits {
+        -hits
+    } else {
+        hits
+    });
+    let mut check = Check {
+        cost,
+        cannot_wait: true,
+        ..Check::default()
+    };
+    let mut attributes = vec![("domain".into(), Cow::from(&call.domain))];
+    // Backwards, so that of two entries with one key the first counts.
+    for entry in descriptor
+        .entries
+        .iter()
+        .rev()
+        .filter(|entry| !entry.value.is_empty())
+    {
+        let value = Cow::from(&entry.value);
+        match entry.key.as_str() {
+            "remote_address" => check.ip = parse_address(&value),
+            "user_id" => check.user = Some(value),
+            "api_key" => check.api_key = Some(value),
+            "method" => check.method = Some(canonical_method(value)),
+            "path" => check.path = Some(Path::new(value)),
+            name => attributes.push((name.into(), value)),
+        }
+    }
+    attributes[1..].reverse();
+    Check {
+        attributes: Attributes::new(attributes),
+        ..check
+    }
+}
+
+fn code(decision: &Decision) -> i32 {
+    (if decision.allowed {
+        Code::Ok
+    } else {
+        Code::OverLimit
+    })
+    .into()
+}
+
+fn unit(window: Option<Window>) -> Unit {
+    match window {
+        Some(Window::Span(Span(1000))) => Unit::Second,
+        Some(Window::Span(Span(60_000))) => Unit::Minute,
+        Some(Window::Span(Span(3_600_000))) => Unit::Hour,
+        Some(Window::Span(Span(86_400_000))) => Unit::Day,
+        Some(Window::Span(Span(604_800_000))) => Unit::Week,
+        Some(Window::Month) => Unit::Month,
+        _ => Unit::Unknown,
+    }
+}
+
+pub fn status(decision: &Decision) -> DescriptorStatus {
+    let narrow = |number: u64| u32::try_from(number).unwrap_or(u32::MAX);
+    DescriptorStatus {
+        code: code(decision),
+        current_limit: decision
+            .rule
+            .zip(decision.limit)
+            .map(|(name, limit)| RateLimit {
+                name: name.to_owned(),
+                requests_per_unit: narrow(limit),
+                unit: unit(decision.window).into(),
+            }),
+        limit_remaining: narrow(decision.remaining.unwrap_or(0)),
+        // Envoy shows only the seconds, so they are rounded up here.
+        duration_until_reset: decision.reset_ms.map(|ms| Duration {
+            seconds: ms.div_ceil(1000) as i64,
+            nanos: 0,
+        }),
+        ..DescriptorStatus::default()
+    }
+}
+
+pub fn response(overall: &Decision, statuses: Vec<DescriptorStatus>) -> RateLimitResponse {
+    let numbers = Decision::HEADERS.into_iter().zip(overall.header_values());
+    let numbers =
+        numbers.filter_map(|(name, number)| Some((name.to_string(), number?.to_string())));
+    let degraded = overall
+        .degraded
+        .then(|| (Decision::DEGRADED_HEADER.to_owned(), "true".to_owned()));
+    let headers = numbers.chain(degraded).map(|(key, value)| HeaderValue {
+        key,
+        value,
+        ..HeaderValue::default()
+    });
+    RateLimitResponse {
+        overall_code: code(overall),
+        statuses,
+        response_headers_to_add: headers.collect(),
+        ..RateLimitResponse::default()
+    }
+}

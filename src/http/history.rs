@@ -1,0 +1,150 @@
+//! Who changed which rule, and taking it back.
+
+use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query};
+use axum::response::Response;
+use hyper::StatusCode;
+use hyper::header::HeaderMap;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::body::{self, MAX_CHECK_MIB};
+use super::rules::RuleId;
+use super::{App, Problem, State, paging};
+use crate::access::Role;
+use crate::catalog::{Record, Side};
+use crate::rule::RuleSpec;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct HistoryQuery {
+    /// The previous page's `next`.
+    #[param(value_type = Option<i64>)]
+    before: Option<String>,
+    /// 100 by default.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
+    page_size: Option<String>,
+}
+
+type Paged = Result<Query<HistoryQuery>, QueryRejection>;
+
+#[derive(Serialize, ToSchema)]
+struct HistoryPage {
+    /// Newest first.
+    changes: Vec<Record>,
+    /// `before` for the next page; null on the last.
+    next: Option<i64>,
+}
+
+async fn page(app: &App, rule: Option<i64>, query: Paged) -> Result<Response, Problem> {
+    let query = query?;
+    let before = paging::number("before", query.before.as_deref())?;
+    let size = paging::page_size(query.page_size.as_deref())?;
+    let mut changes = app
+        .catalog
+        .history(rule, before.unwrap_or(i64::MAX), size + 1)
+        .await?;
+    if let (Some(id), None, []) = (rule, before, changes.as_slice()) {
+        app.catalog.rules().get(id)?;
+    }
+    let next = paging::cut(&mut changes, size, |record| Some(record.id));
+    Ok(body::json(&HistoryPage { changes, next }))
+}
+
+/// List recent changes to all rules
+#[utoipa::path(
+    get, path = "/history", tag = "history", params(HistoryQuery),
+    responses(
+        (status = 200, description = "One page", body = HistoryPage),
+        (status = 503, description = "The database is unavailable"),
+    ),
+)]
+pub async fn all_changes(
+    app: State,
+    headers: HeaderMap,
+    query: Paged,
+) -> Result<Response, Problem> {
+    app.require(Role::Viewer, &headers)?;
+    page(&app, None, query).await
+}
+
+/// List a rule's changes, also after its deletion
+#[utoipa::path(
+    get, path = "/rule/{id}/history", tag = "history", params(("id" = i64, Path), HistoryQuery),
+    responses(
+        (status = 200, description = "One page", body = HistoryPage),
+        (status = 404, description = "No rule ever had this id"),
+        (status = 503, description = "The database is unavailable"),
+    ),
+)]
+pub async fn rule_changes(
+    app: State,
+    headers: HeaderMap,
+    id: RuleId,
+    query: Paged,
+) -> Result<Response, Problem> {
+    app.require(Role::Viewer, &headers)?;
+    page(&app, Some(id?.0), query).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Revert {
+    /// The id of one of the rule's changes.
+    change: i64,
+    /// `before`, the default, undoes the change.
+    #[serde(default)]
+    to: Side,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Reverted {
+    /// Null if the rule did not exist in that version, and so is deleted.
+    rule: Option<RuleSpec>,
+}
+
+/// Put a rule back as it was before or after a change
+///
+/// A deleted rule comes back under its old id.
+#[utoipa::path(
+    post, path = "/rule/{id}/revert", tag = "history", params(("id" = i64, Path)), request_body = Revert,
+    responses(
+        (status = 200, description = "The rule as it is now", body = Reverted),
+        (status = 404, description = "The rule has no such change"),
+        (status = 409, description = "The name is taken, or the rule belongs to the rules file"),
+        (status = 503, description = "The database is unavailable"),
+    ),
+)]
+pub async fn revert(
+    app: State,
+    headers: HeaderMap,
+    id: RuleId,
+    body: Body,
+) -> Result<Response, Problem> {
+    let (caller, Path(id)) = (app.require(Role::Admin, &headers)?, id?);
+    let Revert { change, to } = body::read_document(&app, body, MAX_CHECK_MIB, Ok).await?;
+    let record = app
+        .catalog
+        .history(Some(id), change.saturating_add(1), 1)
+        .await?
+        .pop();
+    let missing = || {
+        Problem::new(
+            StatusCode::NOT_FOUND,
+            format!("rule {id} has no change {change}"),
+        )
+    };
+    let version = record
+        .filter(|record| record.id == change)
+        .ok_or_else(missing)?
+        .version(to)?;
+    let editing = app.catalog.edit(&caller.name, |draft| match version {
+        Some(spec) => draft.put(id, spec),
+        None => draft.delete(id),
+    });
+    Ok(body::json(&Reverted {
+        rule: editing.await?.rules.find(id).map(|entry| entry.view()),
+    }))
+}

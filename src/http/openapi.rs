@@ -1,0 +1,124 @@
+//! The routes, and the OpenAPI document that their handlers describe.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::get;
+use utoipa::OpenApi;
+use utoipa::openapi::path::Operation;
+use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, HeaderBuilder, ObjectBuilder, Ref, RefOr, Response, Type};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::{
+    App, Problem, body, check, gateway, history, monitoring, rule_sets, rules, status, usage,
+};
+use crate::limiter::Decision;
+
+#[derive(OpenApi)]
+#[openapi(
+    // These are served ahead of the router.
+    paths(check::check, check::batch, gateway::auth, gateway::auth_nginx),
+    components(schemas(Problem)),
+    security(("token" = [])),
+)]
+struct Document;
+
+pub fn router() -> Router<Arc<App>> {
+    let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(usage::adjust))
+        .routes(routes!(usage::explain))
+        .routes(routes!(usage::reset))
+        .routes(routes!(rules::create, rules::list))
+        .routes(routes!(rules::get, rules::replace, rules::delete))
+        .routes(routes!(rule_sets::apply))
+        .routes(routes!(rule_sets::export))
+        .routes(routes!(history::all_changes))
+        .routes(routes!(history::rule_changes))
+        .routes(routes!(history::revert))
+        .routes(routes!(status::status))
+        .routes(routes!(status::denials))
+        .routes(routes!(monitoring::healthz))
+        .routes(routes!(monitoring::readyz))
+        .routes(routes!(monitoring::metrics))
+        .split_for_parts();
+
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme(
+        "token",
+        SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+    );
+    let header = ApiKey::Header(ApiKeyValue::new("X-Ratelimitd-Token"));
+    components.add_security_scheme("gateway_token", SecurityScheme::ApiKey(header));
+    for (path, item) in &mut document.paths.paths {
+        for operation in [
+            &mut item.get,
+            &mut item.post,
+            &mut item.put,
+            &mut item.delete,
+        ]
+        .into_iter()
+        .flatten()
+        {
+            add_shared_responses(path, operation);
+        }
+    }
+    let document = Arc::new(document);
+    router.route("/openapi.json", get(async move || body::json(&document)))
+}
+
+/// What every handler would otherwise repeat.
+fn add_shared_responses(path: &str, operation: &mut Operation) {
+    let is_gateway = path.starts_with("/auth");
+    let is_open = operation
+        .security
+        .as_ref()
+        .is_some_and(|choices| choices.len() == 1);
+    let has_body = operation.request_body.is_some();
+    let has_input = has_body || (operation.parameters.is_some() && !is_gateway);
+    let responses = &mut operation.responses.responses;
+    for (applies, status, description) in [
+        (
+            has_input,
+            "400",
+            "Bad input; `detail` names the field and the cause",
+        ),
+        (!is_open, "401", "The token is missing or unknown"),
+        (!is_open, "403", "The token's role is too weak"),
+        (has_body, "408", "The body did not arrive in time"),
+        (has_body, "413", "The body is too large"),
+    ] {
+        if applies {
+            responses
+                .entry(status.to_owned())
+                .or_insert_with(|| Response::new(description).into());
+        }
+    }
+    for (status, response) in responses {
+        let RefOr::T(response) = response else {
+            continue;
+        };
+        let is_nginx_denial = path == "/auth/nginx" && status == "403";
+        if (is_gateway || path == "/check")
+            && (status == "200" || status == "429" || is_nginx_denial)
+        {
+            let numbers = Decision::HEADERS.map(|name| (name.to_string(), Type::Integer));
+            for (name, kind) in numbers
+                .into_iter()
+                .chain([(Decision::DEGRADED_HEADER.to_owned(), Type::Boolean)])
+            {
+                let schema = ObjectBuilder::new().schema_type(kind);
+                response.headers.insert(
+                    name,
+                    HeaderBuilder::new().schema(Some(schema)).build().into(),
+                );
+            }
+        } else if !status.starts_with('2') {
+            let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+            response
+                .content
+                .insert("application/problem+json".to_owned(), problem.into());
+        }
+    }
+}

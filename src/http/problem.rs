@@ -1,0 +1,131 @@
+//! Errors, as `application/problem+json`.
+
+use axum::Json;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::response::{IntoResponse, Response};
+use hyper::StatusCode;
+use hyper::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::access::Refusal;
+use crate::catalog;
+use crate::invalid::Invalid;
+use crate::limiter::ResetError;
+
+/// A detail may quote the caller's input, which may be megabytes long.
+const MAX_DETAIL: usize = 1000;
+
+/// An error (RFC 9457).
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Problem {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    /// Names the field and the cause.
+    detail: String,
+    /// The field at fault, such as `match.paths[1]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+}
+
+fn cut_short(mut text: String) -> String {
+    text.truncate(text.floor_char_boundary(MAX_DETAIL));
+    text
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl ToString) -> Self {
+        let (title, detail) = (
+            status.canonical_reason().unwrap_or_default(),
+            cut_short(detail.to_string()),
+        );
+        Self {
+            r#type: "about:blank",
+            title,
+            status: status.as_u16(),
+            detail,
+            field: None,
+        }
+    }
+
+    fn about_field(status: StatusCode, invalid: Invalid) -> Self {
+        let problem = Self::new(status, &invalid);
+        Self {
+            field: Some(cut_short(invalid.field)).filter(|field| !field.is_empty()),
+            ..problem
+        }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_REQUEST);
+        let mut response = (
+            status,
+            [(CONTENT_TYPE, "application/problem+json")],
+            Json(self),
+        )
+            .into_response();
+        if status == StatusCode::UNAUTHORIZED {
+            response
+                .headers_mut()
+                .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}
+
+impl From<Invalid> for Problem {
+    fn from(invalid: Invalid) -> Self {
+        Self::about_field(StatusCode::BAD_REQUEST, invalid)
+    }
+}
+
+impl From<QueryRejection> for Problem {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, rejection.body_text())
+    }
+}
+
+impl From<PathRejection> for Problem {
+    fn from(_: PathRejection) -> Self {
+        Invalid::new("id", "expected a rule's number; GET /rule lists them").into()
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Missing => Self::new(
+                StatusCode::UNAUTHORIZED,
+                format!("{refusal}; send Authorization: Bearer TOKEN"),
+            ),
+            Refusal::Unknown => Self::new(StatusCode::UNAUTHORIZED, refusal),
+            Refusal::TooWeak => Self::new(StatusCode::FORBIDDEN, refusal),
+        }
+    }
+}
+
+impl From<catalog::Error> for Problem {
+    fn from(error: catalog::Error) -> Self {
+        match error {
+            catalog::Error::NotFound(_) => Self::new(StatusCode::NOT_FOUND, error),
+            catalog::Error::Conflict(invalid) => Self::about_field(StatusCode::CONFLICT, invalid),
+            catalog::Error::Stale => Self::new(StatusCode::PRECONDITION_FAILED, error),
+            catalog::Error::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+        }
+    }
+}
+
+impl From<ResetError> for Problem {
+    fn from(error: ResetError) -> Self {
+        match error {
+            ResetError::UnknownRule(_) => {
+                Self::about_field(StatusCode::NOT_FOUND, Invalid::new("rule", error))
+            }
+            ResetError::NoCounter(_) => Invalid::new("rule", error).into(),
+            ResetError::Unavailable => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+        }
+    }
+}

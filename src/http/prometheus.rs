@@ -1,0 +1,88 @@
+//! The metrics by name. Labels hold rule names and Redis nodes, never subjects.
+
+use std::fmt;
+use std::sync::Arc;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+use super::App;
+use crate::metrics::Outcome;
+use crate::rule::Mode;
+
+pub fn render(app: Arc<App>) -> Result<String, fmt::Error> {
+    let (mut registry, mut page) = (Registry::with_prefix("ratelimitd"), String::new());
+    registry.register_collector(Box::new(Scrape(app)));
+    text::encode(&mut page, &registry).map(|()| page)
+}
+
+struct Scrape(Arc<App>);
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Scrape")
+    }
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut page: DescriptorEncoder) -> fmt::Result {
+        let (metrics, rules) = (&self.0.metrics, self.0.catalog.rules());
+        let (counters, status) = (self.0.counter_status(), self.0.rule_status(&rules));
+        let gauge = |value: usize| ConstGauge::new(value as i64);
+        let has_file_error = status.file.is_some_and(|file| file.error.is_some());
+        #[rustfmt::skip]
+        let unlabelled: [(&str, &str, &dyn EncodeMetric); 12] = [
+            ("degraded_checks", "Checks decided without Redis or without rules", &metrics.degraded),
+            ("replayed_checks", "Denials repeated without asking Redis", &metrics.replayed),
+            ("check_duration_seconds", "Time to answer a check or a batch", &metrics.check_seconds),
+            ("redis_call_duration_seconds", "Round trips to Redis", &metrics.redis_call_seconds),
+            ("redis_call_checks", "Checks in each script call", &metrics.redis_call_checks),
+            ("redis_queue_overflows", "Checks counted locally as the queue was full", &metrics.redis_queue_overflows),
+            ("rules", "Rules that are loaded", &gauge(status.count)),
+            ("rules_unreadable", "Stored rules that cannot be read", &gauge(status.unreadable.len())),
+            ("rules_staleness_seconds", "Time since the database answered", &ConstGauge::new(status.stale_ms as f64 / 1000.0)),
+            ("rules_file_error", "1 while the rules file is refused", &gauge(has_file_error.into())),
+            ("memory_counters", "Counters in memory", &gauge(counters.held as usize)),
+            ("memory_evictions", "Counters dropped from memory to make room", &ConstCounter::new(counters.evictions)),
+        ];
+        for (name, help, metric) in unlabelled {
+            metric.encode(page.encode_descriptor(name, help, None, metric.metric_type())?)?;
+        }
+
+        let mut family =
+            page.encode_descriptor("checks", "Checks decided", None, MetricType::Counter)?;
+        for (outcome, counter) in [("allowed", &metrics.allowed), ("denied", &metrics.denied)] {
+            counter.encode(family.encode_family(&[("outcome", outcome)])?)?;
+        }
+
+        let help = "1 while a Redis node is not being asked";
+        let mut family =
+            page.encode_descriptor("redis_breaker_open", help, None, MetricType::Gauge)?;
+        for node in &counters.nodes {
+            gauge((!node.healthy).into())
+                .encode(family.encode_family(&[("node", node.address.as_str())])?)?;
+        }
+
+        let mut family = page.encode_descriptor(
+            "rule_decisions",
+            "Decisions by rule",
+            None,
+            MetricType::Counter,
+        )?;
+        for entry in &rules.entries {
+            for (outcome, label) in Outcome::LABELS {
+                // A series that starts at zero lets `rate` see its first events.
+                let total = entry.activity.total(outcome);
+                if total > 0 || outcome.is_shadow() == (entry.rule.mode == Mode::Shadow) {
+                    let labels = [("rule", entry.rule.name()), ("outcome", label)];
+                    ConstCounter::new(total).encode(family.encode_family(&labels)?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! All rules at once: applying a set, and exporting one.
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use hyper::StatusCode;
+use hyper::header::{CONTENT_TYPE, HeaderMap};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::body::{self, MAX_RULE_SET_MIB};
+use super::{Problem, State};
+use crate::access::Role;
+use crate::catalog::{Change, ChangeKind, Draft, Error};
+use crate::invalid::Invalid;
+use crate::rule::{self, RuleSpec, Source, validate_all};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Apply {
+    rules: Vec<RuleSpec>,
+    /// Also delete the rules that are not listed, apart from the rules file's.
+    #[serde(default)]
+    prune: bool,
+    /// Only say what would change.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Applied {
+    changes: Vec<Change>,
+    unchanged: usize,
+    dry_run: bool,
+}
+
+/// Create and replace rules by name, all or nothing
+#[utoipa::path(
+    post, path = "/apply", tag = "rules", request_body = Apply,
+    responses(
+        (status = 200, description = "What changed", body = Applied),
+        (status = 409, description = "It would change a rule of the rules file, or make too many"),
+        (status = 503, description = "The database is unavailable"),
+    ),
+)]
+pub async fn apply(app: State, headers: HeaderMap, body: Body) -> Result<Response, Problem> {
+    let caller = app.require(Role::Admin, &headers)?;
+    let validated = |apply: Apply| {
+        Ok(Apply {
+            rules: validate_all(apply.rules)?,
+            ..apply
+        })
+    };
+    let Apply {
+        rules,
+        prune,
+        dry_run,
+    } = body::read_document(&app, body, MAX_RULE_SET_MIB, validated).await?;
+    let given = rules.len();
+    let plan = move |draft: &mut Draft| draft.apply(rules, Source::Api, prune);
+    let changes = match dry_run {
+        true => app.catalog.rehearse(plan).await?,
+        false => app.catalog.edit(&caller.name, plan).await?.changes,
+    };
+    let unchanged = given
+        - changes
+            .iter()
+            .filter(|change| change.action != ChangeKind::Delete)
+            .count();
+    body::off_thread(move || {
+        body::json(&Applied {
+            changes,
+            unchanged,
+            dry_run,
+        })
+    })
+    .await
+}
+
+/// Export all rules as a rules file
+#[utoipa::path(
+    get, path = "/export", tag = "rules",
+    responses(
+        (status = 200, description = "The rules file", content_type = "application/yaml"),
+        (status = 409, description = "A stored rule cannot be read"),
+        (status = 503, description = "The rules have never been loaded"),
+    ),
+)]
+pub async fn export(app: State, headers: HeaderMap) -> Result<Response, Problem> {
+    app.require(Role::Viewer, &headers)?;
+    let rules = app.catalog.latest_rules().await?;
+    // Applying an export that lacks a rule could delete it.
+    if let Some(row) = rules.unreadable.first() {
+        let cause = format!(
+            "rule {} cannot be read ({}); replace or delete it first",
+            row.id, row.error
+        );
+        return Err(Error::Conflict(Invalid::new("", cause)).into());
+    }
+    let yaml = body::off_thread(move || {
+        rule::file::write(rules.entries.iter().map(|entry| &entry.rule.spec))
+    })
+    .await?;
+    let yaml = yaml.map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
+    Ok(([(CONTENT_TYPE, "application/yaml")], yaml).into_response())
+}

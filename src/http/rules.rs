@@ -1,0 +1,185 @@
+//! `/rule`: one rule at a time.
+
+use axum::body::Body;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query};
+use axum::response::{IntoResponse, Response};
+use hyper::StatusCode;
+use hyper::header::{ETAG, HeaderMap, IF_MATCH, LOCATION};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::body::{self, MAX_RULE_MIB};
+use super::{Problem, State, paging};
+use crate::access::Role;
+use crate::catalog::Entry;
+use crate::rule::RuleSpec;
+
+pub type RuleId = Result<Path<i64>, PathRejection>;
+
+fn with_etag(entry: &Entry) -> Response {
+    ([(ETAG, entry.etag())], body::json(&entry.view())).into_response()
+}
+
+/// Without `If-Match`, any version will do. Proxies that compress make an `ETag` weak.
+fn is_expected(headers: &HeaderMap, etag: &str) -> bool {
+    let lines = headers
+        .get_all(IF_MATCH)
+        .into_iter()
+        .filter_map(|line| line.to_str().ok());
+    let mut tags = lines
+        .flat_map(|line| line.split(','))
+        .map(|tag| tag.trim().trim_start_matches("W/"));
+    !headers.contains_key(IF_MATCH)
+        || tags.any(|tag| tag == "*" || tag.trim_matches('"') == etag.trim_matches('"'))
+}
+
+/// Create a rule
+#[utoipa::path(
+    post, path = "/rule", tag = "rules", request_body = RuleSpec,
+    responses(
+        (status = 201, description = "Created", body = RuleSpec, headers(("ETag" = String))),
+        (status = 409, description = "The name is taken, or there are too many rules"),
+        (status = 503, description = "The database is unavailable"),
+    ),
+)]
+pub async fn create(app: State, headers: HeaderMap, body: Body) -> Result<Response, Problem> {
+    let caller = app.require(Role::Admin, &headers)?;
+    let spec = body::read_document(&app, body, MAX_RULE_MIB, RuleSpec::validated).await?;
+    let edited = app
+        .catalog
+        .edit(&caller.name, |draft| draft.create(spec))
+        .await?;
+    let entry = edited
+        .rules
+        .get(edited.changes.first().map_or(0, |change| change.rule_id))?;
+    Ok((
+        StatusCode::CREATED,
+        [(LOCATION, format!("/rule/{}", entry.id))],
+        with_etag(entry),
+    )
+        .into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PageQuery {
+    /// The previous page's `next`.
+    #[param(value_type = Option<i64>)]
+    after: Option<String>,
+    /// 100 by default.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
+    page_size: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RulePage {
+    rules: Vec<RuleSpec>,
+    /// `after` for the next page; null on the last.
+    next: Option<i64>,
+}
+
+/// List the rules, by id
+#[utoipa::path(
+    get, path = "/rule", tag = "rules", params(PageQuery),
+    responses(
+        (status = 200, description = "One page", body = RulePage),
+        (status = 503, description = "The rules have never been loaded"),
+    ),
+)]
+pub async fn list(
+    app: State,
+    headers: HeaderMap,
+    query: Result<Query<PageQuery>, QueryRejection>,
+) -> Result<Response, Problem> {
+    app.require(Role::Viewer, &headers)?;
+    let query = query?;
+    let after = paging::number("after", query.after.as_deref())?.unwrap_or(i64::MIN);
+    let size = paging::page_size(query.page_size.as_deref())?;
+    let all = app.catalog.latest_rules().await?;
+    body::off_thread(move || {
+        let following = &all.entries[all.entries.partition_point(|entry| entry.id <= after)..];
+        let mut rules = following
+            .iter()
+            .take(size + 1)
+            .map(|entry| entry.view())
+            .collect();
+        let next = paging::cut(&mut rules, size, |rule: &RuleSpec| rule.id);
+        body::json(&RulePage { rules, next })
+    })
+    .await
+}
+
+/// Read a rule
+///
+/// What this returns can be put back unchanged.
+#[utoipa::path(
+    get, path = "/rule/{id}", tag = "rules", params(("id" = i64, Path)),
+    responses(
+        (status = 200, description = "The rule", body = RuleSpec, headers(("ETag" = String))),
+        (status = 404, description = "No such rule"),
+        (status = 409, description = "Its stored form cannot be read"),
+        (status = 503, description = "The rules have never been loaded"),
+    ),
+)]
+pub async fn get(app: State, headers: HeaderMap, id: RuleId) -> Result<Response, Problem> {
+    app.require(Role::Viewer, &headers)?;
+    let Path(id) = id?;
+    Ok(with_etag(app.catalog.latest_rules().await?.get(id)?))
+}
+
+/// Replace a rule
+///
+/// Changing the limit, name or match keeps what was used.
+#[utoipa::path(
+    put, path = "/rule/{id}", tag = "rules", request_body = RuleSpec,
+    params(("id" = i64, Path), ("If-Match" = Option<String>, Header, description = "The rule's ETag")),
+    responses(
+        (status = 200, description = "Replaced", body = RuleSpec, headers(("ETag" = String))),
+        (status = 404, description = "No such rule"),
+        (status = 409, description = "The name is taken, or the rule belongs to the rules file"),
+        (status = 412, description = "The rule has changed"),
+        (status = 503, description = "The database is unavailable"),
+    ),
+)]
+pub async fn replace(
+    app: State,
+    headers: HeaderMap,
+    id: RuleId,
+    body: Body,
+) -> Result<Response, Problem> {
+    let (caller, Path(id)) = (app.require(Role::Admin, &headers)?, id?);
+    let spec = body::read_document(&app, body, MAX_RULE_MIB, RuleSpec::validated).await?;
+    let editing = app.catalog.edit(&caller.name, |draft| {
+        draft.require(id, |etag| is_expected(&headers, etag))?;
+        draft.put(id, spec)
+    });
+    Ok(with_etag(editing.await?.rules.get(id)?))
+}
+
+/// Delete a rule
+#[utoipa::path(
+    delete, path = "/rule/{id}", tag = "rules",
+    params(("id" = i64, Path), ("If-Match" = Option<String>, Header, description = "The rule's ETag")),
+    responses(
+        (status = 200, description = "The rule that was deleted", body = RuleSpec),
+        (status = 404, description = "No such rule"),
+        (status = 409, description = "The rule belongs to the rules file"),
+        (status = 412, description = "The rule has changed"),
+        (status = 503, description = "The database is unavailable"),
+    ),
+)]
+pub async fn delete(app: State, headers: HeaderMap, id: RuleId) -> Result<Response, Problem> {
+    let (caller, Path(id)) = (app.require(Role::Admin, &headers)?, id?);
+    let editing = app.catalog.edit(&caller.name, |draft| {
+        draft.require(id, |etag| is_expected(&headers, etag))?;
+        draft.delete(id)
+    });
+    let deleted = editing.await?.changes.pop().map(|change| RuleSpec {
+        id: Some(id),
+        name: change.rule_name,
+        ..change.before.unwrap_or_default()
+    });
+    Ok(body::json(&deleted))
+}

@@ -1,0 +1,225 @@
+//! Wires the settings to the parts, starts them, and stops them in order.
+
+use std::net::SocketAddr;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::access::{self, Access, Role, Token};
+use crate::catalog::{Catalog, Location, RulesFile};
+use crate::clock::Clock;
+use crate::counter::Store;
+use crate::counter::memory::{MemoryStore, Upkeep};
+use crate::counter::redis::RedisStore;
+use crate::edge::{self, Shutdown};
+use crate::grpc::{self, Decider, Grpc};
+use crate::http::{App, Http};
+use crate::limiter::Limiter;
+use crate::metrics::Metrics;
+use crate::settings::Settings;
+use crate::telemetry::Traces;
+
+pub struct Service {
+    pub http_addr: SocketAddr,
+    pub grpc_addr: Option<SocketAddr>,
+    catalog: Arc<Catalog>,
+    upkeep: Upkeep,
+    traces: Option<Traces>,
+    background: JoinSet<()>,
+    draining: CancellationToken,
+    shutdown: Shutdown,
+    drain_delay: Duration,
+    drain_timeout: Duration,
+}
+
+impl Service {
+    /// Serves until [`Self::shutdown`]. Neither Redis nor Postgres has to be up.
+    pub async fn start(mut settings: Settings, clock: Clock) -> anyhow::Result<Self> {
+        let bind =
+            |address| edge::bind(address).with_context(|| format!("cannot listen on {address}"));
+        let (http_listener, grpc_listener) = (
+            bind(settings.listen)?,
+            settings.grpc_listen.map(bind).transpose()?,
+        );
+        let (http_addr, grpc_addr) = (
+            http_listener.local_addr()?,
+            grpc_listener.as_ref().map(|l| l.local_addr()).transpose()?,
+        );
+        prepare_data_dir(&mut settings)
+            .with_context(|| format!("data folder {}", settings.data_dir.display()))?;
+
+        let metrics = Metrics::default();
+        let location = Location::new(settings.database_url.as_ref(), &settings.data_dir)?;
+        let (catalog, counters) = tokio::join!(
+            Catalog::open(location, clock.clone()),
+            start_counters(&mut settings, &clock, &metrics)
+        );
+        let (catalog, (limiter, upkeep)) = (catalog?, counters?);
+        let mut background = JoinSet::new();
+        background.spawn(catalog.clone().keep_current());
+        let mut rules_file = None;
+        if let Some(path) = settings.rules_file {
+            background.spawn(
+                rules_file
+                    .insert(RulesFile::open(path, catalog.clone()).await?)
+                    .clone()
+                    .watch(),
+            );
+        }
+
+        let access = Arc::new(Access::new(&settings.tokens));
+        let traces = settings
+            .otlp_endpoint
+            .as_ref()
+            .map(Traces::start)
+            .transpose()?;
+        let (draining, shutdown) = (CancellationToken::new(), Shutdown::default());
+        if let Some(listener) = grpc_listener {
+            let (limiter, access, metrics) = (limiter.clone(), access.clone(), metrics.clone());
+            let (grpc, health) = Grpc::new(
+                Decider {
+                    limiter,
+                    catalog: catalog.clone(),
+                    access,
+                    metrics,
+                },
+                traces.clone(),
+            );
+            health.set(catalog.rules().is_loaded()).await;
+            background.spawn(report_health(health, catalog.clone(), draining.clone()));
+            edge::serve(listener, grpc, settings.edge, &shutdown);
+        }
+        let app = App {
+            limiter,
+            catalog: catalog.clone(),
+            rules_file,
+            access,
+            gateway: settings.gateway,
+            metrics,
+            traces: traces.clone(),
+            body_timeout: settings.edge.body_timeout,
+            draining: draining.clone(),
+            started: Instant::now(),
+        };
+        edge::serve(http_listener, Http::new(app), settings.edge, &shutdown);
+        let Settings {
+            drain_delay,
+            drain_timeout,
+            ..
+        } = settings;
+        Ok(Self {
+            http_addr,
+            grpc_addr,
+            catalog,
+            upkeep,
+            traces,
+            background,
+            draining,
+            shutdown,
+            drain_delay,
+            drain_timeout,
+        })
+    }
+
+    /// Turns unready, answers what was accepted, then saves what must survive.
+    pub async fn shutdown(mut self) {
+        self.draining.cancel();
+        tokio::time::sleep(self.drain_delay).await;
+        let Shutdown {
+            closing,
+            overdue,
+            tasks,
+        } = self.shutdown;
+        closing.cancel();
+        tasks.close();
+        if tokio::time::timeout(self.drain_timeout, tasks.wait())
+            .await
+            .is_err()
+        {
+            tracing::warn!(
+                connections = tasks.len(),
+                "closing the connections that outlasted drain_timeout"
+            );
+            overdue.cancel();
+            tasks.wait().await;
+        }
+        self.background.shutdown().await;
+        self.catalog.save().await;
+        let finishing = tokio::task::spawn_blocking(|| {
+            self.upkeep.finish();
+            self.traces.map(Traces::finish)
+        });
+        _ = finishing.await;
+    }
+}
+
+fn prepare_data_dir(settings: &mut Settings) -> anyhow::Result<()> {
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&settings.data_dir)?;
+    if settings.database_url.is_none() {
+        // The folder may be someone's own and open to others; SQLite's files follow this one's mode.
+        std::fs::File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(settings.data_dir.join("rules.db"))?;
+    }
+    if settings.admin_token().is_none() {
+        let token =
+            access::ensure_admin_token(&settings.data_dir).context(access::ADMIN_TOKEN_FILE)?;
+        settings.tokens.push(Token {
+            name: "admin".to_owned(),
+            role: Role::Admin,
+            token,
+        });
+    }
+    Ok(())
+}
+
+async fn start_counters(
+    settings: &mut Settings,
+    clock: &Clock,
+    metrics: &Metrics,
+) -> anyhow::Result<(Arc<Limiter>, Upkeep)> {
+    let memory = Arc::new(MemoryStore::new(settings.max_counters, clock.clone()));
+    let (store, snapshot) = match settings.redis.take() {
+        Some(options) => (
+            Store::Redis(RedisStore::start(options, clock.clone(), metrics.clone()).await?),
+            None,
+        ),
+        None => {
+            let path = settings.data_dir.join("counters.snapshot");
+            let (loading, from) = (memory.clone(), path.clone());
+            let loaded = tokio::task::spawn_blocking(move || loading.load(&from)).await?;
+            loaded.with_context(|| format!("cannot read {}", path.display()))?;
+            (
+                Store::Memory(memory.clone()),
+                Some((path, settings.snapshot_interval)),
+            )
+        }
+    };
+    let upkeep = Upkeep::start(memory.clone(), snapshot)?;
+    Ok((
+        Arc::new(Limiter::new(store, memory, clock.clone(), metrics.clone())),
+        upkeep,
+    ))
+}
+
+/// gRPC health says what `/readyz` says.
+async fn report_health(health: grpc::Health, catalog: Arc<Catalog>, draining: CancellationToken) {
+    let loading = async {
+        while !catalog.rules().is_loaded() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        health.set(true).await;
+    };
+    draining.run_until_cancelled(loading).await;
+    draining.cancelled().await;
+    health.set(false).await;
+}
