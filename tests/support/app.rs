@@ -12,7 +12,7 @@ use super::Client;
 use super::flags::with_defaults;
 
 /// Monday 2029-01-01 00:00 UTC, where fixed windows of a minute, hour, day, week and month all start.
-pub const START_MS: i64 = 1_861_920_000_000;
+pub const START_MS: u64 = 1_861_920_000_000;
 
 /// Derefs to a [`Client`] with the admin token. It ends with the test's runtime at the latest.
 pub struct App {
@@ -28,7 +28,7 @@ pub struct App {
 impl App {
     /// Starts on a manual clock at [`START_MS`]: `App::start(&["--redis-url", &redis.url()])`.
     pub async fn start(flags: &[&str]) -> Self {
-        Self::start_on(Clock::manual(START_MS as _), flags).await
+        Self::start_on(Clock::manual(START_MS), flags).await
     }
 
     /// For instances that share a clock, or that need the real one.

@@ -21,6 +21,10 @@ impl Client {
     /// Sends the admin token, and follows no redirect.
     pub fn new(address: impl Display) -> Self {
         // Fails only if a provider is installed already.
+        #[expect(
+            deprecated,
+            reason = "ring is the provider that the service is built with"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder()
             .no_proxy()
