@@ -58,21 +58,13 @@ impl Limiter {
         };
         let mut transaction = [Transaction::default()];
         for rule in &mut plan.applied {
-            let count = shares::all(rule).count() as u64;
-            // What does not divide evenly goes to other shares each time.
-            let first = if count > 1 { self.next_share(count) } else { 0 };
-            let steps = (first..)
-                .zip(shares::all(rule))
-                .filter_map(|(turn, share)| {
-                    step(
-                        rule,
-                        share,
-                        shares::part(rule.cost.unsigned_abs(), turn % count, count),
-                    )
-                });
+            let parts = self.split_adjustment(rule).await;
+            let steps = shares::all(rule)
+                .zip(&parts)
+                .filter_map(|(share, part)| step(rule, share, *part));
             let place = transaction[0].steps.len() as u32;
             transaction[0].steps.extend(steps);
-            (rule.step, rule.share) = (Some(place), (count > 1).then_some(0));
+            (rule.step, rule.share) = (Some(place), (parts.len() > 1).then_some(0));
         }
         self.store.run(&mut transaction).await;
         self.forget_denials();
