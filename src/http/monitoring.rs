@@ -37,16 +37,13 @@ pub async fn readyz(app: State) -> Result<&'static str, Problem> {
 /// Metrics for Prometheus
 #[utoipa::path(
     get, path = "/metrics", tag = "operations", security(()),
-    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
+    responses((status = 200, description = "Prometheus's text format", body = String, content_type = "text/plain")),
 )]
 pub async fn metrics(app: State) -> Result<Response, Problem> {
     let text = body::off_thread(move || prometheus::render(app.0)).await?;
     let text = text.map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
     Ok((
-        [(
-            CONTENT_TYPE,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
-        )],
+        [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
         text,
     )
         .into_response())

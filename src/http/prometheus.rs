@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, prometheus_text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
@@ -17,7 +17,7 @@ use crate::rule::Mode;
 pub fn render(app: Arc<App>) -> Result<String, fmt::Error> {
     let (mut registry, mut page) = (Registry::with_prefix("ratelimitd"), String::new());
     registry.register_collector(Box::new(Scrape(app)));
-    text::encode(&mut page, &registry).map(|()| page)
+    prometheus_text::encode(&mut page, &registry).map(|()| page)
 }
 
 struct Scrape(Arc<App>);
