@@ -54,9 +54,10 @@ pub struct Catalog {
     clock: Clock,
 }
 
-/// What an edit did, and the rules after it.
+/// What an edit did, and the rules before and after it.
 pub struct Edited {
     pub changes: Vec<Change>,
+    pub before: Arc<RuleSet>,
     pub rules: Arc<RuleSet>,
 }
 
@@ -184,6 +185,7 @@ impl Catalog {
             return planned.map(|()| Edited {
                 changes,
                 rules: before.clone(),
+                before,
             });
         }
         sql::store(
@@ -205,6 +207,7 @@ impl Catalog {
         }
         Ok(Edited {
             changes,
+            before,
             rules: self.rules(),
         })
     }

@@ -176,7 +176,12 @@ pub async fn delete(app: State, headers: HeaderMap, id: RuleId) -> Result<Respon
         draft.require(id, |etag| is_expected(&headers, etag))?;
         draft.delete(id)
     });
-    let deleted = editing.await?.changes.pop().map(|change| RuleSpec {
+    let mut edited = editing.await?;
+    if let Ok(entry) = edited.before.get(id) {
+        return Ok(body::json(&entry.view()));
+    }
+    // Of a row that could not be read, little more than the name is known.
+    let deleted = edited.changes.pop().map(|change| RuleSpec {
         id: Some(id),
         name: change.rule_name,
         ..change.before.unwrap_or_default()
