@@ -31,3 +31,6 @@ pub mod clock;
 mod files;
 pub mod invalid;
 mod tls;
+
+#[cfg(test)]
+mod testing;

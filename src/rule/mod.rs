@@ -184,3 +184,6 @@ impl Limit {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

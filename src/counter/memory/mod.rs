@@ -75,6 +75,16 @@ impl MemoryStore {
         usize::from(u16::from_le_bytes([digest[0], digest[1]])) & (self.shards.len() - 1)
     }
 
+    /// Drops the expired counters in one of `parts` parts of the store.
+    pub fn sweep(&self, part: usize, parts: usize) {
+        let now = self.clock.now_ms();
+        self.shards
+            .iter()
+            .skip(part)
+            .step_by(parts)
+            .for_each(|shard| shard.lock().sweep(now));
+    }
+
     pub fn totals(&self) -> Totals {
         self.shards.iter().fold(Totals::default(), |sum, shard| {
             let shard = shard.lock();

@@ -35,9 +35,7 @@ impl Upkeep {
                     if woken == Err(RecvTimeoutError::Disconnected) {
                         return;
                     }
-                    let now = store.clock.now_ms();
-                    let due = store.shards.iter().skip(tick).step_by(TICKS_PER_SWEEP);
-                    due.for_each(|shard| shard.lock().sweep(now));
+                    store.sweep(tick, TICKS_PER_SWEEP);
 
                     if let Some((path, interval)) = &snapshot
                         && (woken.is_ok() || saved_at.elapsed() >= *interval)
