@@ -84,9 +84,15 @@ impl<H: Handler> Edge<H> {
             // An idle connection gets one whole tick to send what it was about to.
             let must_close = std::mem::replace(&mut was_closing, self.is_closing.load(Relaxed));
             let (phase, unchanged_for) = (state.0, now - since);
+            // A gRPC channel may connect long before its first call.
+            let is_mute = state.1 == 0 && !activity.is_http2();
             let is_done = match phase {
                 Phase::ReadingHead if unchanged_for >= self.limits.header_timeout => return,
-                Phase::Idle if is_ending && unchanged_for >= self.limits.header_timeout => return,
+                Phase::Idle
+                    if (is_ending || is_mute) && unchanged_for >= self.limits.header_timeout =>
+                {
+                    return;
+                }
                 _ if self.shutdown.overdue.is_cancelled() => return,
                 _ if was_closing && activity.is_http2() => true,
                 Phase::Idle => must_close || unchanged_for >= self.limits.idle_timeout,

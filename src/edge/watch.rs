@@ -12,6 +12,8 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+
 #[derive(Default)]
 pub struct Activity {
     started: AtomicU64,
@@ -77,7 +79,7 @@ impl AsyncRead for Watched {
         let (read, activity) = (&buf.filled()[before..], &self.activity);
         if !read.is_empty() && !activity.is_answering() {
             activity.has_partial_head.store(true, Relaxed);
-            if read.starts_with(b"PRI * HTTP/2") {
+            if read.starts_with(HTTP2_PREFACE) {
                 activity.is_http2.store(true, Relaxed);
             }
         }
