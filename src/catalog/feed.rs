@@ -14,6 +14,7 @@ const CHANNEL: &str = "ratelimitd_rules";
 const POLL: Duration = Duration::from_secs(1);
 /// A listener on a dead connection looks just like one with no news.
 const LISTENER_CHECK: Duration = Duration::from_secs(5);
+const FAILURES_WORTH_A_WARNING: u32 = 3;
 
 impl Catalog {
     /// Runs until it is dropped.
@@ -27,13 +28,18 @@ impl Catalog {
             }
         };
         let listening = async {
-            let mut was_refused = false;
+            let mut failures = 0_u32;
             while self.database.is_postgres() {
-                if let Err(cause) = self.listen(&changed, &mut was_refused).await
-                    && self.health().fault.is_none()
-                    && !std::mem::replace(&mut was_refused, true)
-                {
-                    tracing::warn!(%cause, "rule notifications are interrupted; polling each second meanwhile");
+                if let Err(cause) = self.listen(&changed, &mut failures).await {
+                    // The poll finds out whether the whole database is gone, and then logs that.
+                    changed.notify_one();
+                    failures = match self.health().fault {
+                        Some(_) => 0,
+                        None => failures.saturating_add(1),
+                    };
+                    if failures == FAILURES_WORTH_A_WARNING {
+                        tracing::warn!(%cause, "rule notifications are interrupted; polling each second meanwhile");
+                    }
                 }
                 sleep(POLL / 4).await;
             }
@@ -41,11 +47,11 @@ impl Catalog {
         tokio::join!(refreshing, listening, self.keep_saved());
     }
 
-    async fn listen(&self, changed: &Notify, was_refused: &mut bool) -> Result<(), Error> {
+    async fn listen(&self, changed: &Notify, failures: &mut u32) -> Result<(), Error> {
         let mut listener = promptly(PgListener::connect(self.database.url().as_str())).await?;
         listener.eager_reconnect(false);
         promptly(listener.listen(CHANNEL)).await?;
-        *was_refused = false;
+        *failures = 0;
         // For whatever changed while nobody listened.
         changed.notify_one();
         loop {
