@@ -120,6 +120,8 @@ impl Link {
         let config = AsyncConnectionConfig::new()
             .set_response_timeout(None)
             .set_pipeline_buffer_size(512);
+        // Announcing the library costs a round trip, and a permission that nothing else needs.
+        let login = &login.clone().set_skip_set_lib_name();
         let (connection, driver) =
             MultiplexedConnection::new_with_config(login, stream, config).await?;
         Ok(Self {
