@@ -26,21 +26,25 @@ impl Breaker {
         self.is_open.store(true, Relaxed);
     }
 
-    /// An outage is logged once, and again only if Redis starts to give a new reason.
-    pub fn open(&self, node: impl std::fmt::Display, cause: Fault) {
+    /// Says whether this is worth logging: an outage is, and so is a new reason that Redis gives.
+    pub fn open(&self, cause: &Fault) -> bool {
         self.open_quietly();
         let mut known = self.fault.lock();
-        let is_news = |known: &Fault| cause.code().is_some() && cause.code() != known.code();
-        if known.as_ref().is_none_or(is_news) {
-            tracing::error!(%node, %cause, "Redis is unavailable; checks follow each rule's on_failure");
-            *known = Some(cause);
+        let is_new_reason = |known: &Fault| cause.code().is_some() && cause.code() != known.code();
+        let is_news = known.as_ref().is_none_or(is_new_reason);
+        if is_news {
+            *known = Some(cause.clone());
         }
+        is_news
     }
 
-    pub fn close(&self, node: impl std::fmt::Display) {
-        if self.fault.lock().take().is_some() {
-            tracing::info!(%node, "Redis is available again");
-        }
+    /// Lets checks through. Until [`Self::end_outage`], a relapse is the same outage.
+    pub fn close(&self) {
         self.is_open.store(false, Relaxed);
+    }
+
+    /// Says whether there was one.
+    pub fn end_outage(&self) -> bool {
+        self.fault.lock().take().is_some()
     }
 }

@@ -53,7 +53,7 @@ pub struct Context {
 
 pub struct RedisStore {
     router: Arc<Router>,
-    /// Open while no Sentinel has named a primary.
+    /// Open while no Sentinel names a primary.
     sentinels: Arc<Breaker>,
     _discovery: AbortOnDropHandle<()>,
 }

@@ -23,6 +23,9 @@ use crate::counter::Unavailable;
 pub const FULL_FLIGHT: usize = 256;
 const RETRY: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A Redis at its memory limit, or one that passes probes and refuses checks, would otherwise be
+/// logged as back and gone again ten times a second.
+const PROBATION: Duration = Duration::from_secs(1);
 /// If this process stalled, the timer and the reply are both due; the reply gets its turn first.
 const LAST_CALL: Duration = Duration::from_millis(2);
 
@@ -97,6 +100,7 @@ impl Worker {
     /// `None` throughout means that the node was dropped.
     async fn run(mut self) -> Option<()> {
         let state = self.state.clone();
+        let mut last_closed = None;
         loop {
             let connected = self
                 .while_away(state.connect(!self.warned_of_eviction))
@@ -105,18 +109,26 @@ impl Worker {
             let fault = match connected {
                 Ok((link, round_trip)) => {
                     self.warned_of_eviction = true;
-                    state.breaker.close(&state.address);
+                    state.breaker.close();
                     state.tried.cancel();
                     state.context.topology_changed.notify_one();
                     self.serve(link, round_trip).await?
                 }
                 Err(fault) => fault,
             };
-            // Redis closes idle clients, and a restart can be quick: that is no outage yet.
+            // Redis closes idle clients, and a restart can be quick: once is no outage yet.
             if was_connected && matches!(fault, Fault::Closed) {
-                continue;
+                let before = last_closed.replace(Instant::now());
+                if before.is_none_or(|before| before.elapsed() >= PROBATION) {
+                    continue;
+                }
             }
-            state.breaker.open(&state.address, fault);
+            if state.breaker.open(&fault) {
+                tracing::error!(
+                    node = %state.address, cause = %fault,
+                    "Redis is unavailable; checks follow each rule's on_failure"
+                );
+            }
             state.tried.cancel();
             state.context.topology_changed.notify_one();
             self.while_away(sleep(RETRY)).await?;
@@ -146,6 +158,7 @@ impl Worker {
         let timeout = state.context.timeout;
         let mut flights = FuturesUnordered::new();
         let (mut alarm, mut is_last_call) = (pin!(sleep(HEARTBEAT)), false);
+        let mut probation_ends = Some(Instant::now() + PROBATION);
         loop {
             let backlog = state.queued_steps.load(Relaxed);
             let may_send = flights.len() < flights_allowed(round_trip, backlog);
@@ -158,8 +171,12 @@ impl Worker {
                         Ok((took, false)) => round_trip = round_trip.min(took),
                         Err(fault) => return Some(fault),
                     }
+                    let now = Instant::now();
+                    if probation_ends.take_if(|end| now >= *end).is_some() && state.breaker.end_outage() {
+                        tracing::info!(node = %state.address, "Redis is available again");
+                    }
                     let wait = if flights.is_empty() { HEARTBEAT } else { timeout };
-                    alarm.as_mut().reset(Instant::now() + wait);
+                    alarm.as_mut().reset(now + wait);
                     is_last_call = false;
                     continue;
                 }

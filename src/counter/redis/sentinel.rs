@@ -19,7 +19,7 @@ const POLL: Duration = Duration::from_millis(200);
 type View = Result<(u64, Address), Fault>;
 
 /// Asks every Sentinel and believes the highest epoch, since one that is cut off keeps naming
-/// the old primary. `unanswered` opens while none has ever named one.
+/// the old primary. `unanswered` is open while none names one.
 pub async fn follow(
     router: Arc<Router>,
     sentinel: Sentinel,
@@ -47,13 +47,16 @@ pub async fn follow(
                     {
                         *believed_epoch = *epoch;
                         router.install(false, |_| Some(primary.clone()));
-                        unanswered.close("sentinel");
+                        unanswered.close();
+                        if unanswered.end_outage() {
+                            tracing::info!("a Sentinel names the primary again");
+                        }
                         looked.cancel();
                     }
-                    (None, Some(fault))
-                        if views.len() == sentinels.len() && routes.owner(0).is_none() =>
-                    {
-                        unanswered.open("sentinel", fault);
+                    (None, Some(cause)) if views.len() == sentinels.len() => {
+                        if unanswered.open(&cause) {
+                            tracing::error!(%cause, "no Sentinel names the primary; staying with the last one, if any");
+                        }
                         looked.cancel();
                     }
                     _ => {}
