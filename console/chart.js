@@ -56,8 +56,10 @@ export function plot(samples, series) {
   const span = timeSpan(samples);
   const now = samples.at(-1)?.to ?? 0;
   const x = (/** @type {Sample} */ sample) => Math.round(SIZE * (1 - (now - sample.to) / span));
+  // A line that never leaves zero would only cover the others.
+  const active = series.filter(({ name }) => samples.some(({ rates }) => rates[name] > 0));
   const shapes = unbrokenRuns(samples).flatMap((run) =>
-    series.map(({ name, tone }) => {
+    active.map(({ name, tone }) => {
       const line = run.map((at) => `${x(at)},${Math.round(SIZE * (1 - at.rates[name] / top))}`);
       const area = [`${x(run[0])},${SIZE}`, ...line, `${x(run[run.length - 1])},${SIZE}`];
       return svg(

@@ -8,7 +8,7 @@ import * as ui from "./widgets.js";
 
 /**
  * @typedef {object} Actions
- * @property {false | ((rule?: string) => Promise<void>)} reset False for a viewer.
+ * @property {false | ((rule?: ExplainedRule) => Promise<void>)} reset False for a viewer.
  * @property {(ruleId: number) => Promise<void>} fitTo Looks up a request that fits the rule.
  */
 
@@ -55,6 +55,7 @@ function verdict({ decision, rules }, { reset }) {
   );
   const resetAll =
     reset &&
+    decision.reason !== "blocked" &&
     rules.some(hasUsage) &&
     ui.button("Reset this caller", () => reset(), {
       title: "Clears this caller's counters and bans. Counters shared with others are kept.",
@@ -71,10 +72,11 @@ function verdict({ decision, rules }, { reset }) {
  * @param {ExplainedRule} rule
  * @param {Tone} tone
  */
-function usage({ name, used, capacity, unit = "requests", window, reset_ms }, tone) {
+function usage({ name, used, limit, capacity, unit = "requests", window, reset_ms }, tone) {
   if (used === undefined || !capacity) return null;
   const filling = tone === "good" && used >= NEARLY_FULL * capacity;
-  const amount = `${number(used)} of ${number(capacity)} ${unit} ${window ? per(window) : ""}`;
+  const span = window && capacity === limit ? per(window) : "in a burst";
+  const amount = `${number(used)} of ${number(capacity)} ${unit} ${span}`;
   return h(
     "div",
     { class: "usage" },
@@ -96,7 +98,7 @@ function applyingRow(rule, { reset }) {
   const resetOne =
     reset &&
     hasUsage(rule) &&
-    ui.button("Reset", () => reset(name), {
+    ui.button("Reset", () => reset(rule), {
       class: "button compact",
       "aria-label": `Reset ${name}`,
     });

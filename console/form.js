@@ -5,6 +5,7 @@
 import { Problem } from "./api.js";
 import { fill, h } from "./dom.js";
 import { messageOf } from "./feedback.js";
+import { capitalised } from "./format.js";
 import { same } from "./spec.js";
 import { notice, whileBusy } from "./widgets.js";
 
@@ -77,6 +78,14 @@ function fieldAt(fields, path) {
 }
 
 /**
+ * Beside its field, a message needs neither the field's name nor a place in JSON that nobody saw.
+ * @param {Problem} problem
+ */
+function complaint({ message, field }) {
+  return capitalised(message.replace(`${field}: `, "").replace(/ at line \d+ column \d+$/, ""));
+}
+
+/**
  * @param {Field[]} fields
  * @param {() => Promise<unknown>} submit
  * @param {...Child} content
@@ -93,7 +102,7 @@ export function form(fields, submit, ...content) {
     } catch (error) {
       const culprit = error instanceof Problem && error.field && fieldAt(fields, error.field);
       if (culprit) {
-        culprit.setError(messageOf(error));
+        culprit.setError(complaint(error));
         culprit.focus();
       } else {
         fill(general, notice("bad", messageOf(error)));

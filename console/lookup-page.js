@@ -1,29 +1,29 @@
 // Asks what would happen to a request, without spending anything.
 
 /** @import { FieldKind } from "./form.js" */
-/** @import { Check, Visit } from "./types.js" */
+/** @import { Check, ExplainedRule, Visit } from "./types.js" */
 import { explain, getRule, Problem, reset } from "./api.js";
 import { lines, pair, text } from "./controls.js";
 import { entriesOf } from "./diff.js";
 import { fill, h } from "./dom.js";
 import { explanationView } from "./explanation.js";
-import { toast } from "./feedback.js";
+import { confirmed, toast } from "./feedback.js";
 import { field, fieldGrid, form } from "./form.js";
 import { listed } from "./format.js";
-import { sampleRequest } from "./spec.js";
+import { sampleRequest, subjectsOf } from "./spec.js";
 import { emptyState, pageHeader } from "./widgets.js";
 
 /** @type {FieldKind[]} */
 const KINDS = [
-  { path: "user_id", label: "User", control: text("alice") },
-  { path: "ip", label: "IP address", control: text("203.0.113.7") },
+  { path: "user_id", label: "User", control: text("e.g. alice") },
+  { path: "ip", label: "IP address", control: text("e.g. 203.0.113.7") },
   { path: "api_key", label: "API key", control: text() },
-  { path: "method", label: "Method", control: text("GET") },
-  { path: "url", label: "Path", control: text("/orders/7") },
+  { path: "method", label: "Method", control: text("e.g. GET") },
+  { path: "url", label: "Path", control: text("e.g. /orders/7") },
   {
     path: "attributes",
     label: "Attributes",
-    control: lines("plan=free", (entries) => Object.fromEntries(entries.map(pair))),
+    control: lines("e.g. plan=free", (entries) => Object.fromEntries(entries.map(pair))),
   },
   { path: "cost", label: "Cost", control: text('1 or {"tokens": 500}') },
   { path: "body", label: "Body", control: text('{"email": "a@example.com"}') },
@@ -66,12 +66,23 @@ function withParsedJson(typed) {
   return check;
 }
 
+/**
+ * Asks first if the rule's counter is not this caller's alone.
+ * @param {ExplainedRule} rule
+ */
+async function mayReset({ id, name }) {
+  const subjects = subjectsOf((await getRule(id)).rule);
+  if (!subjects.every((subject) => subject === "global" || subject === "endpoint")) return true;
+  const consequences = h("p", {}, "All callers share this counter, so it is cleared for everyone.");
+  return confirmed(`Reset ${name}?`, consequences, "Reset for everyone", "danger");
+}
+
 /** @param {Visit} visit */
 export function lookupPage({ admin, query, signal }) {
   const host = h("div", { class: "card padded lookup" });
   const advice = "Enter what you know. A user or an address is often enough.";
   const prompt = emptyState("search", "Who was denied?", advice);
-  const result = h("div", { class: "stack" }, h("div", { class: "card" }, prompt));
+  const result = h("div", { class: "stack", tabindex: -1 }, h("div", { class: "card" }, prompt));
 
   /** @param {Check} typed */
   async function lookUp(typed) {
@@ -80,9 +91,10 @@ export function lookupPage({ admin, query, signal }) {
     if (signal.aborted) return;
     history.replaceState(null, "", lookupAddress(check));
 
-    /** @param {string} [rule] */
+    /** @param {ExplainedRule} [rule] */
     async function resetCounters(rule) {
-      const { reset: names } = await reset(check, rule);
+      if (rule && !(await mayReset(rule))) return;
+      const { reset: names } = await reset(check, rule?.name);
       toast(names.length > 0 ? `Reset ${listed(names, "and")}.` : "There was nothing to reset.");
       await lookUp(typed);
     }
@@ -101,6 +113,9 @@ export function lookupPage({ admin, query, signal }) {
     }
 
     fill(result, explanationView(explanation, { reset: admin && resetCounters, fitTo }));
+    // The button that asked for this may be gone with the previous answer.
+    if (document.activeElement === document.body) result.focus({ preventScroll: true });
+    result.firstElementChild?.scrollIntoView({ block: "nearest" });
   }
 
   /** @param {Check} start */

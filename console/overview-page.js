@@ -39,11 +39,7 @@ function tile(series, status) {
 
 /** @param {Status} status */
 function traffic({ checks }) {
-  if (checks.allowed + checks.denied > 0) {
-    // A line that never leaves zero would only cover the others.
-    const active = SERIES.filter(({ name }) => samples.some(({ rates }) => rates[name] > 0));
-    return chart(samples, active.length > 0 ? active.reverse() : SERIES.slice(0, 1));
-  }
+  if (checks.allowed + checks.denied > 0) return chart(samples, SERIES);
   const command = h("pre", {}, `curl ${serviceUrl("check")} -d '{"user_id": "alice"}'`);
   return ui.emptyState("overview", "No checks yet", "Send one and it shows up here.", command);
 }
@@ -104,7 +100,7 @@ export function overviewPage({ admin, signal }) {
     h(
       "div",
       { class: "columns" },
-      ui.card("Rules that deny most", "Since this instance started", ranking.element),
+      ui.card("Rules that deny most", "Since start", ranking.element),
       ui.card("Stores", null, stores.element),
     ),
   ];

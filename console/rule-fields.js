@@ -38,6 +38,13 @@ function subjectControl(value) {
     before.filter((subject) => !Object.hasOwn(SUBJECTS, subject)),
   );
   custom.element.setAttribute("aria-label", "Other subjects");
+  // "Everyone together" rules out every other subject.
+  common.element.addEventListener("input", ({ target }) => {
+    if (!(target instanceof HTMLInputElement && target.checked)) return;
+    for (const box of common.element.querySelectorAll("input")) {
+      if (box !== target && [box.value, target.value].includes("global")) box.checked = false;
+    }
+  });
   common.element.append(custom.element);
   const read = () => {
     const subjects = [...entriesOf(common.read()), ...entriesOf(custom.read())];
@@ -62,17 +69,21 @@ function attributeLists(entries) {
  * @returns {RuleField[]}
  */
 const conditions = (side) => [
-  { path: `${side}.paths`, label: "Paths", control: lines("/orders/{id} or /admin/*") },
-  { path: `${side}.methods`, label: "Methods", control: words("POST") },
+  { path: `${side}.paths`, label: "Paths", control: lines("e.g. /orders/{id} or /admin/*") },
+  { path: `${side}.methods`, label: "Methods", control: words("e.g. POST") },
   { path: `${side}.users`, label: "Users", control: lines("User ids") },
-  { path: `${side}.ips`, label: "IP addresses", control: words("203.0.113.0/24") },
+  { path: `${side}.ips`, label: "IP addresses", control: words("e.g. 203.0.113.0/24") },
   { path: `${side}.api_keys`, label: "API keys", control: lines("Stored only as hashes") },
-  { path: `${side}.attributes`, label: "Attributes", control: lines("plan=free", attributeLists) },
+  {
+    path: `${side}.attributes`,
+    label: "Attributes",
+    control: lines("e.g. plan=free", attributeLists),
+  },
 ];
 
 /** @type {RuleField[]} */
 const BASICS = [
-  { path: "name", label: "Name", control: text("per-user") },
+  { path: "name", label: "Name", control: text("e.g. per-user") },
   { path: "description", label: "Description", control: text("Optional: why this rule exists") },
   {
     path: "action",
@@ -84,11 +95,11 @@ const BASICS = [
     label: "Mode",
     control: chips("radio", "mode", { enforce: "Enforce", shadow: "Shadow", off: "Off" }),
   },
-  { path: "limit", label: "Limit", control: numeric("100"), when: isLimit },
+  { path: "limit", label: "Limit", control: numeric("e.g. 100"), when: isLimit },
   {
     path: "window",
     label: "Window",
-    control: numeric("1m"),
+    control: numeric("e.g. 1m"),
     hint: "Such as 10s, 15m, 1h, 1d or month.",
     when: isLimit,
   },

@@ -97,7 +97,8 @@ function showForm(host, base, start, warning) {
   }
 
   async function save() {
-    const draft = draftOf(fields, start);
+    // An empty name is refused at its field, a missing one only as a fault of the whole rule.
+    const draft = { name: "", ...draftOf(fields, start) };
     try {
       const { rule } = await (base ? replaceRule(base, draft) : createRule(draft));
       toast(`${rule.name} is ${base ? "saved" : "created"}.`);

@@ -28,11 +28,15 @@ function who(rule) {
   return subjects.length > 0 ? "All callers together" : `Each ${BLANK}`;
 }
 
-/** @param {Conditions} [conditions] */
-function requests({ methods, paths, users, ips, api_keys, attributes = {} } = {}) {
+/**
+ * @param {Conditions} [conditions]
+ * @param {string} [noun] What the conditions are arranged around.
+ */
+function requests(conditions = {}, noun = "requests") {
+  const { methods, paths, users, ips, api_keys, attributes = {} } = conditions;
   const parts = [
     methods && listed(methods, "or"),
-    "requests",
+    noun,
     paths && `to ${listed(paths, "or")}`,
     users && `by ${users.length > 1 ? "users" : "user"} ${listed(users, "or")}`,
     ips && `from ${listed(ips, "or")}`,
@@ -53,8 +57,8 @@ function allowance(rule) {
   if (unit !== "requests") {
     return `may spend ${amount} ${unit} ${period}${match ? ` on ${requests(match)}` : ""}`;
   }
-  const counted = limit === 1 ? requests(match).replace("requests", "request") : requests(match);
-  return `may make ${amount} ${counted} ${period}`;
+  const noun = `${limit === 1 ? "request" : "requests"} ${period}`;
+  return `may make ${amount} ${requests(match, noun)}`;
 }
 
 /**

@@ -87,6 +87,7 @@
  * @property {string} [why_not]
  * @property {string} [subject]
  * @property {string} [outcome]
+ * @property {number} [limit]
  * @property {number} [capacity]
  * @property {string} [window]
  * @property {string} [unit]
