@@ -1,0 +1,234 @@
+//! `rules …`: looking at rules, and changing them one at a time.
+
+use std::path::PathBuf;
+
+use clap::{Arg, Subcommand};
+use reqwest::header::{ETAG, IF_MATCH};
+use serde_json::{Value, json};
+
+use super::client::Client;
+use super::connection::Connection;
+use super::describe::{diff, effect, scope};
+use super::failure::{Exit, Failure};
+use super::fields::{self, Fields};
+use super::output::{Report, items, plain, table, time};
+use super::rules_file;
+use crate::invalid::quoted;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List all rules
+    List,
+    /// Show every field of a rule
+    Get {
+        /// Its name or id
+        rule: String,
+    },
+    /// Add a rule
+    #[command(
+        after_help = "Example:\n  ratelimitd rules create login --limit 5 --window 1m \
+        --subject ip --path /login --mode shadow"
+    )]
+    #[command(
+        mut_arg("limit", needed),
+        mut_arg("window", needed),
+        mut_arg("subject", needed)
+    )]
+    Create {
+        /// A name that no other rule has
+        name: String,
+        #[command(flatten)]
+        fields: Fields,
+    },
+    /// Change some fields of a rule, and keep the rest
+    #[command(after_help = "Example:\n  ratelimitd rules update login --mode enforce")]
+    Update {
+        /// Its name or id
+        rule: String,
+        #[command(flatten)]
+        fields: Fields,
+        /// Remove a field, such as ban_for or match.users
+        #[arg(long, value_name = "FIELD")]
+        unset: Vec<String>,
+    },
+    /// Delete a rule; `revert` can bring it back
+    Delete {
+        /// Its name or id
+        rule: String,
+    },
+    /// Show whom a rule denied most on this instance, or in shadow would have denied
+    Denials {
+        /// Its name or id
+        rule: String,
+    },
+    /// Print all rules as a rules file
+    Export,
+    /// Create and update the rules of a file by name, all or none, and print what changed
+    Apply {
+        /// A rules file, or - for standard input
+        file: PathBuf,
+        /// Print the changes, but make none
+        #[arg(long)]
+        dry_run: bool,
+        /// Also delete the rules that are not in the file
+        #[arg(long)]
+        prune: bool,
+    },
+    /// Check a rules file, without a service
+    Validate {
+        /// A rules file, or - for standard input
+        file: PathBuf,
+    },
+}
+
+/// So that all of a limit's missing flags are named at once.
+fn needed(flag: Arg) -> Arg {
+    flag.required_unless_present_any(["action", "set"])
+}
+
+impl Command {
+    pub async fn run(self, connection: &Connection<'_>) -> Result<Report, Failure> {
+        let client = || connection.client();
+        match self {
+            Self::List => list(&client()?).await,
+            Self::Get { rule } => get(&client()?, &rule).await,
+            Self::Create { name, fields } => create(&client()?, &name, fields).await,
+            Self::Update {
+                rule,
+                fields,
+                unset,
+            } => update(&client()?, &rule, fields, &unset).await,
+            Self::Delete { rule } => delete(&client()?, &rule).await,
+            Self::Denials { rule } => denials(&client()?, &rule).await,
+            Self::Export => rules_file::export(&client()?).await,
+            Self::Apply {
+                file,
+                dry_run,
+                prune,
+            } => rules_file::apply(&client()?, &file, dry_run, prune).await,
+            Self::Validate { file } => rules_file::validate(&file),
+        }
+    }
+}
+
+async fn list(client: &Client) -> Result<Report, Failure> {
+    let rules = all(client).await?;
+    let rows = rules.iter().map(|rule| {
+        let [id, name, mode, source] = ["id", "name", "mode", "source"].map(|f| plain(&rule[f]));
+        [id, name, mode, effect(rule), source, scope(rule)]
+    });
+    let header = ["ID", "NAME", "MODE", "EFFECT", "SOURCE", "MATCH"];
+    let text = table(
+        header,
+        rows,
+        "No rules yet. Add one with `ratelimitd rules create`.",
+    );
+    Ok(Report::new(text, json!({"rules": rules})))
+}
+
+async fn get(client: &Client, name_or_id: &str) -> Result<Report, Failure> {
+    let rule = find(client, name_or_id).await?;
+    Ok(Report::new(
+        yaml_serde::to_string(&rule).map_err(Failure::invalid)?,
+        rule,
+    ))
+}
+
+async fn create(client: &Client, name: &str, fields: Fields) -> Result<Report, Failure> {
+    let mut rule = json!({"name": name});
+    fields.write_into(&mut rule)?;
+    let rule = client.json(client.post("/rule", &rule)).await?;
+    Ok(Report::new(diff(&Value::Null, &rule), rule))
+}
+
+async fn update(
+    client: &Client,
+    name_or_id: &str,
+    fields: Fields,
+    unset: &[String],
+) -> Result<Report, Failure> {
+    let path = path_of(client, name_or_id).await?;
+    let current = client.send(client.get(&path)).await?;
+    let before = current.json()?;
+    let mut rule = before.clone();
+    unset
+        .iter()
+        .try_for_each(|field| fields::remove(&mut rule, field))?;
+    fields.write_into(&mut rule)?;
+    let mut request = client.put(&path, &rule);
+    // So that an edit made since the read is not silently undone.
+    if let Some(version) = current.headers.get(ETAG) {
+        request = request.header(IF_MATCH, version);
+    }
+    let after = client.json(request).await?;
+    Ok(Report::new(diff(&before, &after), after))
+}
+
+async fn delete(client: &Client, name_or_id: &str) -> Result<Report, Failure> {
+    let rule = client
+        .json(client.delete(&path_of(client, name_or_id).await?))
+        .await?;
+    Ok(Report::new(diff(&rule, &Value::Null), rule))
+}
+
+async fn denials(client: &Client, name_or_id: &str) -> Result<Report, Failure> {
+    let path = path_of(client, name_or_id).await? + "/denials";
+    let denials = client.json(client.get(&path)).await?;
+    let rows = items(&denials["subjects"]).iter().map(|denied| {
+        [
+            plain(&denied["subject"]),
+            plain(&denied["count"]),
+            time(&denied["last_at"]),
+        ]
+    });
+    let text = table(
+        ["SUBJECT", "TIMES", "LAST"],
+        rows,
+        "Nobody so far, on this instance.",
+    );
+    Ok(Report::new(text, denials))
+}
+
+async fn all(client: &Client) -> Result<Vec<Value>, Failure> {
+    let (mut rules, mut after) = (Vec::new(), None);
+    loop {
+        let query = [("page_size", Some(1000)), ("after", after)];
+        let page = client.json(client.get("/rule").query(&query)).await?;
+        rules.extend_from_slice(items(&page["rules"]));
+        after = page["next"].as_i64();
+        if after.is_none() {
+            return Ok(rules);
+        }
+    }
+}
+
+pub async fn find(client: &Client, name_or_id: &str) -> Result<Value, Failure> {
+    client
+        .json(client.get(&path_of(client, name_or_id).await?))
+        .await
+}
+
+/// The rule's path in the API. A number that is no rule's name is taken as an id.
+pub async fn path_of(client: &Client, name_or_id: &str) -> Result<String, Failure> {
+    let (rules, shown) = (all(client).await?, quoted(name_or_id));
+    let named = rules.iter().find(|rule| rule["name"] == name_or_id);
+    let id = match (
+        named.and_then(|rule| rule["id"].as_i64()),
+        name_or_id.parse::<i64>().ok(),
+    ) {
+        (Some(named), Some(id)) if named != id && rules.iter().any(|rule| rule["id"] == id) => {
+            let cause = format!("{shown} is the name of rule {named} and the id of another");
+            return Err(Failure::invalid(
+                cause + "; give the first by id, or the other by name",
+            ));
+        }
+        (Some(id), _) | (None, Some(id)) => id,
+        (None, None) => {
+            return Err(Failure::new(
+                Exit::NotFound,
+                format!("no rule is named {shown}"),
+            ));
+        }
+    };
+    Ok(format!("/rule/{id}"))
+}

@@ -1,0 +1,13 @@
+//! The command line, as the real binary against a real service.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod checks;
+mod connection;
+mod history;
+mod output;
+mod rules;
+mod rules_file;
+mod shell;
+mod shipped;
