@@ -194,6 +194,11 @@ macro_rules! whole_number_field {
         impl Field for $integer {
             const EXPECTED: &'static str = "a whole number";
 
+            // Templates often quote every value.
+            fn from_text(text: &str) -> Option<Result<Self, String>> {
+                Self::from_whole(text.trim().parse().ok()?)
+            }
+
             fn from_whole(number: i128) -> Option<Result<Self, String>> {
                 Some(number.try_into().map_err(|_| format!("{number} is out of range")))
             }

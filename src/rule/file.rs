@@ -20,7 +20,8 @@ struct RulesFile {
 
 /// Reads and validates a rules file. A fault names its line.
 pub fn parse(text: &str) -> Result<Vec<RuleSpec>, Invalid> {
-    let file: Option<RulesFile> = yaml_serde::from_str(text).map_err(|e| Invalid::new("", e))?;
+    let file: Option<RulesFile> =
+        crate::files::parse_yaml(text).map_err(|e| Invalid::new("", e))?;
     let cause = "the file is empty; write `rules: []` to mean no rules";
     Ok(file.ok_or_else(|| Invalid::new("", cause))?.rules)
 }

@@ -189,10 +189,9 @@ impl Several {
 
 impl File {
     fn read(path: &Path) -> anyhow::Result<Self> {
-        Ok(
-            yaml_serde::from_str::<Option<Self>>(&crate::files::read_text(path)?)?
-                .unwrap_or_default(),
-        )
+        let text = crate::files::read_text(path)?;
+        let file = crate::files::parse_yaml(&text).map_err(anyhow::Error::msg)?;
+        Ok(file.unwrap_or_default())
     }
 }
 

@@ -110,3 +110,17 @@ fn validate_needs_no_service_and_names_the_line() {
     validate(TWO_RULES.replace("scraper", "per-user").as_bytes()).fails(2, "line 3");
     bare("rules validate missing.yml").fails(2, "missing.yml");
 }
+
+#[test]
+fn quoted_numbers_are_read_and_stray_characters_are_named() {
+    let validate = |from: &str, to: &str| {
+        let mut command = bare("rules validate - --json");
+        command.stdin(file(TWO_RULES.replace(from, to)).reopen().unwrap());
+        command
+    };
+    assert_eq!(validate("50", "'50'").json()["rules"][0]["limit"], 50);
+    validate("50", "'5.000'").fails(2, "expected a whole number");
+    validate("  -", "\t-").fails(2, "line 2 is indented with a tab");
+    validate("rules:", "```yaml\nrules:").fails(2, "line 1 is a Markdown fence");
+    validate("limit: ", "limit:\u{a0}").fails(2, "line 2 has a no-break space");
+}
