@@ -1,5 +1,6 @@
 //! Envoy's rate-limit protocol, version 3, and gRPC health.
 
+mod call;
 mod translate;
 
 use std::net::SocketAddr;
@@ -7,16 +8,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::response::{IntoResponse, Response};
-use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_service_server::{
-    RateLimitService, RateLimitServiceServer,
-};
-use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
+use call::Call;
+use envoy_types::pb::envoy::service::ratelimit::v3::RateLimitResponse;
 use hyper::body::Incoming;
 use tonic::service::Routes;
 use tonic::{Request, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::{HealthReporter, health_reporter};
-use tower::ServiceExt;
+use tonic_prost::ProstCodec;
+use tower::{ServiceExt, service_fn};
 
 use crate::access::{Access, Refusal, Role};
 use crate::catalog::Catalog;
@@ -38,7 +38,7 @@ pub struct Decider {
 }
 
 pub struct Grpc {
-    rate_limits: RateLimitServiceServer<Decider>,
+    decider: Decider,
     others: Routes,
     traces: Option<Traces>,
 }
@@ -60,11 +60,9 @@ impl Health {
 impl Grpc {
     pub fn new(decider: Decider, traces: Option<Traces>) -> (Self, Health) {
         let (reporter, health) = health_reporter();
-        let rate_limits =
-            RateLimitServiceServer::new(decider).max_decoding_message_size(MAX_MESSAGE_BYTES);
         (
             Self {
-                rate_limits,
+                decider,
                 others: Routes::new(health).prepare(),
                 traces,
             },
@@ -82,10 +80,10 @@ impl Handler for Grpc {
             .traces
             .as_ref()
             .map(|traces| traces.open(&METHOD[1..], &request));
-        let response = self
-            .rate_limits
-            .clone()
-            .oneshot(request)
+        let decide = service_fn(|call| self.decider.should_rate_limit(call));
+        let response = tonic::server::Grpc::new(ProstCodec::default())
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+            .unary(decide, request)
             .await
             .into_response();
         if let Some(span) = span {
@@ -95,11 +93,10 @@ impl Handler for Grpc {
     }
 }
 
-#[tonic::async_trait]
-impl RateLimitService for Decider {
+impl Decider {
     async fn should_rate_limit(
         &self,
-        request: Request<RateLimitRequest>,
+        request: Request<Call>,
     ) -> Result<tonic::Response<RateLimitResponse>, Status> {
         let start = Instant::now();
         let credentials = || {

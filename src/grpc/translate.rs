@@ -1,26 +1,23 @@
 //! Descriptors into checks, and decisions into Envoy's answers.
 
-use std::borrow::Cow;
-
 use envoy_types::pb::envoy::config::core::v3::HeaderValue;
-use envoy_types::pb::envoy::extensions::common::ratelimit::v3::RateLimitDescriptor;
+use envoy_types::pb::envoy::service::ratelimit::v3::RateLimitResponse;
 use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::rate_limit::Unit;
 use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::{
     Code, DescriptorStatus, RateLimit,
 };
-use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
 use envoy_types::pb::google::protobuf::Duration;
 
+use super::call::{Call, Descriptor};
 use crate::limiter::Decision;
 use crate::request::{Attributes, Check, Cost, MAX_COST, Path, canonical_method, parse_address};
 use crate::rule::{Span, Window};
 
-pub fn check<'a>(call: &'a RateLimitRequest, descriptor: &'a RateLimitDescriptor) -> Check<'a> {
+pub fn check<'a>(call: &'a Call, descriptor: &'a Descriptor) -> Check<'a> {
     // For the whole call 0 means 1; for one descriptor it means "only look".
     let hits = descriptor
         .hits_addend
-        .as_ref()
-        .map_or(call.hits_addend.max(1).into(), |hits| hits.value);
+        .unwrap_or(call.hits_addend.max(1).into());
     let hits = hits.min(MAX_COST as u64) as i64;
     let cost = Cost::requests(if descriptor.is_negative_hits {
         -hits
@@ -32,7 +29,7 @@ pub fn check<'a>(call: &'a RateLimitRequest, descriptor: &'a RateLimitDescriptor
         cannot_wait: true,
         ..Check::default()
     };
-    let mut attributes = vec![("domain".into(), Cow::from(&call.domain))];
+    let mut attributes = vec![("domain".into(), String::from_utf8_lossy(&call.domain))];
     // Backwards, so that of two entries with one key the first counts.
     for entry in descriptor
         .entries
@@ -40,14 +37,14 @@ pub fn check<'a>(call: &'a RateLimitRequest, descriptor: &'a RateLimitDescriptor
         .rev()
         .filter(|entry| !entry.value.is_empty())
     {
-        let value = Cow::from(&entry.value);
-        match entry.key.as_str() {
-            "remote_address" => check.ip = parse_address(&value),
-            "user_id" => check.user = Some(value),
-            "api_key" => check.api_key = Some(value),
-            "method" => check.method = Some(canonical_method(value)),
-            "path" => check.path = Some(Path::new(value)),
-            name => attributes.push((name.into(), value)),
+        let value = String::from_utf8_lossy(&entry.value);
+        match &entry.key[..] {
+            b"remote_address" => check.ip = parse_address(&value),
+            b"user_id" => check.user = Some(value),
+            b"api_key" => check.api_key = Some(value),
+            b"method" => check.method = Some(canonical_method(value)),
+            b"path" => check.path = Some(Path::new(value)),
+            name => attributes.push((String::from_utf8_lossy(name), value)),
         }
     }
     attributes[1..].reverse();
