@@ -30,7 +30,7 @@ pub const LUA: &str = concat!(
     include_str!("bucket.lua"),
 );
 
-/// The numbers are part of a counter's key, and index `algorithms` in Lua.
+// The numbers are part of a counter's key, and index `algorithms` in Lua.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Algorithm {

@@ -14,7 +14,7 @@ use super::rules::RuleId;
 use super::{App, Problem, State, paging};
 use crate::access::Role;
 use crate::catalog::{Record, Side};
-use crate::rule::RuleSpec;
+use crate::rule::{RuleSpec, required};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -93,6 +93,7 @@ pub async fn rule_changes(
 #[serde(deny_unknown_fields)]
 struct Revert {
     /// The id of one of the rule's changes.
+    #[serde(deserialize_with = "required")]
     change: i64,
     /// `before`, the default, undoes the change.
     #[serde(default)]

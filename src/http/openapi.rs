@@ -7,7 +7,9 @@ use axum::routing::get;
 use utoipa::OpenApi;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, HeaderBuilder, ObjectBuilder, Ref, RefOr, Response, Type};
+use utoipa::openapi::{
+    Components, Content, HeaderBuilder, ObjectBuilder, Ref, RefOr, Response, Schema, Type,
+};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -45,6 +47,7 @@ pub fn router() -> Router<Arc<App>> {
         .split_for_parts();
 
     let components = document.components.get_or_insert_default();
+    split_off_reset_request(components);
     components.add_security_scheme(
         "token",
         SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
@@ -66,6 +69,17 @@ pub fn router() -> Router<Arc<App>> {
     }
     let document = Arc::new(document);
     router.route("/openapi.json", get(async move || body::json(&document)))
+}
+
+/// One type reads both bodies, but only `/reset` takes a `rule`.
+fn split_off_reset_request(components: &mut Components) {
+    if let Some(RefOr::T(Schema::Object(check))) = components.schemas.get_mut("Check") {
+        let reset = Schema::Object(check.clone());
+        check.properties.retain(|name, _| name != "rule");
+        components
+            .schemas
+            .insert("ResetRequest".into(), reset.into());
+    }
 }
 
 /// What every handler would otherwise repeat.

@@ -60,7 +60,7 @@ struct Reset<'a> {
 ///
 /// Counters that others share (`global`, `endpoint`) are cleared only when `rule` names them.
 #[utoipa::path(
-    post, path = "/reset", tag = "usage", request_body = CheckBody,
+    post, path = "/reset", tag = "usage", request_body = ref("#/components/schemas/ResetRequest"),
     responses(
         (status = 200, description = "Cleared", body = Reset),
         (status = 404, description = "No rule has that name"),

@@ -21,7 +21,7 @@ use crate::invalid::{Invalid, quoted, shortened};
 pub struct CheckBody<'a> {
     /// The signed-in user. Alias: `userId`.
     #[serde(borrow, alias = "userId")]
-    #[schema(value_type = Option<Id>)]
+    #[schema(value_type = Id, required = false)]
     user_id: Option<&'a RawValue>,
     /// The end client's address. Alias: `IP`.
     #[serde(borrow, alias = "IP")]
@@ -29,7 +29,7 @@ pub struct CheckBody<'a> {
     ip: Option<&'a RawValue>,
     /// Alias: `apiKey`.
     #[serde(borrow, alias = "apiKey")]
-    #[schema(value_type = Option<Id>)]
+    #[schema(value_type = Id, required = false)]
     api_key: Option<&'a RawValue>,
     #[serde(borrow)]
     #[schema(value_type = Option<String>)]
@@ -50,11 +50,11 @@ pub struct CheckBody<'a> {
     #[serde(borrow)]
     #[schema(value_type = Option<Amounts>)]
     cost: Option<&'a RawValue>,
-    /// Decide without spending.
+    /// Decide without spending. Not for `/adjust` or `/reset`.
     #[serde(borrow)]
     #[schema(value_type = Option<bool>)]
     peek: Option<&'a RawValue>,
-    /// For `/reset` only: the name of the one rule to clear.
+    /// The name of the one rule to clear.
     #[serde(borrow)]
     #[schema(value_type = Option<String>)]
     rule: Option<&'a RawValue>,
@@ -68,6 +68,7 @@ enum Id {
     Text(String),
     Number(f64),
     Flag(bool),
+    Absent,
 }
 
 #[derive(ToSchema)]
@@ -75,7 +76,7 @@ enum Id {
 #[expect(dead_code, reason = "describes a field that is read in place")]
 enum Amounts {
     Requests(i64),
-    ByUnit(std::collections::HashMap<String, i64>),
+    ByUnit(std::collections::HashMap<String, Option<i64>>),
 }
 
 /// Which endpoint a body was sent to; they differ in a few fields.

@@ -151,6 +151,11 @@ impl<'de, T: Field> Deserialize<'de> for List<T> {
 }
 
 /// For `deserialize_with`.
+pub fn required<'de, D: Deserializer<'de>, T: Field>(from: D) -> Result<T, D::Error> {
+    One::deserialize(from).map(|One(value)| value)
+}
+
+/// For `deserialize_with`.
 pub fn optional<'de, D: Deserializer<'de>, T: Field>(from: D) -> Result<Option<T>, D::Error> {
     Ok(Option::<One<T>>::deserialize(from)?.map(|One(value)| value))
 }
@@ -210,7 +215,7 @@ macro_rules! whole_number_field {
     )*};
 }
 
-whole_number_field!(u8, u64, i32);
+whole_number_field!(u8, u64, i32, i64);
 
 impl Field for jiff::Timestamp {
     const EXPECTED: &'static str = "a time such as \"2030-01-31T12:00:00Z\"";

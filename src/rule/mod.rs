@@ -13,6 +13,7 @@ mod validate;
 
 use std::sync::LazyLock;
 
+pub use fields::required;
 use filter::Filter;
 pub use filter::Mismatch;
 pub use index::Index;
