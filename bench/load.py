@@ -11,7 +11,7 @@ from http.client import HTTPResponse
 from pathlib import Path
 
 from bench.lab import PEER, Lab
-from bench.process import LOOPBACK, PATIENCE_SECONDS, Process, VoidRunError
+from bench.process import LOOPBACK, PATIENCE_SECONDS, Process, VoidRunError, cpu_seconds_of_others
 from bench.scenario import Metric, Sample
 from bench.service import Ratelimitd, Service
 from bench.workloads import USERS, Workload
@@ -116,23 +116,32 @@ def _measure(
     def cpu_seconds() -> Sample:
         return {key: sum(each.cpu_seconds() for each in group) for key, group in spenders.items()}
 
-    before, summary, after = cpu_seconds(), run(), cpu_seconds()
-    _validate(service, summary, over_limit)
+    denied_before = _denied(service)
+    before, foreign_before = cpu_seconds(), cpu_seconds_of_others()
+    summary = run()
+    after, foreign_after = cpu_seconds(), cpu_seconds_of_others()
+    _validate(summary, _denied(service) - denied_before, over_limit)
+    spent = {key: after[key] - before[key] for key in spenders}
+    foreign = foreign_after - foreign_before - sum(spent.values())
     checks = summary.requests * checks_per_request
     return {
         Metric.THROUGHPUT: checks / summary.seconds,
         Metric.P50: summary.p50_us / 1000,
         Metric.P99: summary.p99_us / 1000,
         Metric.WORST: summary.max_us / 1000,
-        **{key: (after[key] - before[key]) * 1e6 / checks for key in spenders},
+        **{key: seconds * 1e6 / checks for key, seconds in spent.items()},
+        Metric.FOREIGN_CORES: foreign / summary.seconds,
     }
 
 
-def _validate(service: Service, summary: Summary, over_limit: bool) -> None:
+def _denied(service: Service) -> int:
+    return service.totals().denied if isinstance(service, Ratelimitd) else 0
+
+
+def _validate(summary: Summary, denied: int, over_limit: bool) -> None:
     if summary.socket_errors or not summary.requests:
         raise VoidRunError(f"{summary.socket_errors} socket errors, {summary.requests} answers")
     # wrk lumps all statuses from 400 up together; the service's count tells denials from errors.
-    denied = service.totals().denied if isinstance(service, Ratelimitd) else 0
     if summary.refused > denied:
         raise VoidRunError(f"{summary.refused - denied} answers had an unexpected status")
     if denied and not over_limit:

@@ -40,6 +40,15 @@ def milliseconds(action: Callable[[], object]) -> float:
     return (time.perf_counter() - start) * 1000
 
 
+def cpu_seconds_of_others() -> float:
+    """The machine's busy time, less that of this process and its children that have ended."""
+    user, nice, system, _idle, _iowait, *interrupts_and_steal = map(
+        int, Path("/proc/stat").read_text().split()[1:9]
+    )
+    busy = (user + nice + system + sum(interrupts_and_steal)) / os.sysconf("SC_CLK_TCK")
+    return busy - sum(os.times()[:4])
+
+
 class Process:
     def __init__(self, command: Sequence[object], log: Path, user: str | None = None) -> None:
         self.name = Path(str(command[0])).name

@@ -3,14 +3,16 @@
 import os
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from bench.lab import Options
-from bench.scenario import Metric, Outcome, Results, Target
+from bench.scenario import Metric, Outcome, Results, Runs, Target
 from bench.stores import redis_version
 from bench.workloads import CONNECTIONS, USERS
 
+NOISY_CORES = 0.15
+COLUMNS = [metric for metric in Metric if metric is not Metric.FOREIGN_CORES]
 LEGEND = """\
 - `bare`: axum parses the check and sends a fixed decision.
 - `textbook`: one Redis script call per rule, sent together.
@@ -37,17 +39,21 @@ def heading(options: Options, rounds: int) -> str:
 
 def section(outcome: Outcome) -> str:
     scenario, results = outcome
-    shown = [m for m in Metric if any(runs.median(m) is not None for runs in results.values())]
+    shown = [m for m in COLUMNS if any(runs.median(m) is not None for runs in results.values())]
     rows = (
         [name, *(_cell(runs.median(metric)) for metric in shown)] for name, runs in results.items()
     )
     table = _table(["", *(metric.value for metric in shown)], rows, ["---"] + ["--:"] * len(shown))
-    voided = "".join(
-        f"\n- Void round of {name}: {reason}"
-        for name, runs in results.items()
-        for reason in runs.voided
+    notes = "".join(
+        f"\n- {name}: {note}" for name, runs in results.items() for note in _notes(runs)
     )
-    return f"### {scenario.title}\n\n{table}\n{voided}".rstrip() + "\n"
+    return f"### {scenario.title}\n\n{table}\n{notes}".rstrip() + "\n"
+
+
+def _notes(runs: Runs) -> Iterator[str]:
+    yield from (f"a round is void: {reason}" for reason in runs.voided)
+    if (cores := runs.median(Metric.FOREIGN_CORES) or 0) > NOISY_CORES:
+        yield f"disturbed: other work took {cores:.1f} cores"
 
 
 def targets(outcomes: Sequence[Outcome]) -> str:

@@ -31,6 +31,7 @@ class Metric(Enum):
     START = "start ms"
     SNAPSHOT = "snapshot MB"
     RESIDENT = "resident MB"
+    FOREIGN_CORES = "cores taken by other work"
 
 
 Sample = dict[Metric, float]
