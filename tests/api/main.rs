@@ -1,0 +1,33 @@
+//! The HTTP API as its users see it, on both counter stores and both rule databases.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod access;
+mod algorithms;
+mod answers;
+mod apply;
+mod bad_checks;
+mod bad_rules;
+mod bans;
+mod batch;
+mod costs;
+mod counting;
+mod docs;
+mod edits;
+mod explain;
+mod fixture;
+mod history;
+mod identity;
+mod instances;
+mod logs;
+mod matching;
+mod metrics;
+mod policy;
+mod reset;
+mod rules;
+mod rules_file;
+mod settings;
+mod shards;
+mod status;
+mod traces;
