@@ -91,6 +91,7 @@ pub async fn rule_changes(
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(examples(json!({"change": 1, "to": "after"})))]
 struct Revert {
     /// The id of one of the rule's changes.
     #[serde(deserialize_with = "required")]
@@ -110,7 +111,8 @@ struct Reverted {
 ///
 /// A deleted rule comes back under its old id.
 #[utoipa::path(
-    post, path = "/rule/{id}/revert", tag = "history", params(("id" = i64, Path)), request_body = Revert,
+    post, path = "/rule/{id}/revert", tag = "history", request_body = Revert,
+    params(("id" = i64, Path, example = 1)),
     responses(
         (status = 200, description = "The rule as it is now", body = Reverted),
         (status = 404, description = "The rule has no such change"),

@@ -36,7 +36,7 @@ fn is_expected(headers: &HeaderMap, etag: &str) -> bool {
 
 /// Create a rule
 #[utoipa::path(
-    post, path = "/rule", tag = "rules", request_body = RuleSpec,
+    post, path = "/rule", operation_id = "create_rule", tag = "rules", request_body = RuleSpec,
     responses(
         (status = 201, description = "Created", body = RuleSpec, headers(("ETag" = String))),
         (status = 409, description = "The name is taken, or there are too many rules"),
@@ -82,7 +82,7 @@ struct RulePage {
 
 /// List the rules, by id
 #[utoipa::path(
-    get, path = "/rule", tag = "rules", params(PageQuery),
+    get, path = "/rule", operation_id = "list_rules", tag = "rules", params(PageQuery),
     responses(
         (status = 200, description = "One page", body = RulePage),
         (status = 503, description = "The rules have never been loaded"),
@@ -115,7 +115,7 @@ pub async fn list(
 ///
 /// What this returns can be put back unchanged.
 #[utoipa::path(
-    get, path = "/rule/{id}", tag = "rules", params(("id" = i64, Path)),
+    get, path = "/rule/{id}", operation_id = "get_rule", tag = "rules", params(("id" = i64, Path)),
     responses(
         (status = 200, description = "The rule", body = RuleSpec, headers(("ETag" = String))),
         (status = 404, description = "No such rule"),
@@ -133,7 +133,7 @@ pub async fn get(app: State, headers: HeaderMap, id: RuleId) -> Result<Response,
 ///
 /// Changing the limit, name or match keeps what was used.
 #[utoipa::path(
-    put, path = "/rule/{id}", tag = "rules", request_body = RuleSpec,
+    put, path = "/rule/{id}", operation_id = "replace_rule", tag = "rules", request_body = RuleSpec,
     params(("id" = i64, Path), ("If-Match" = Option<String>, Header, description = "The rule's ETag")),
     responses(
         (status = 200, description = "Replaced", body = RuleSpec, headers(("ETag" = String))),
@@ -160,7 +160,7 @@ pub async fn replace(
 
 /// Delete a rule
 #[utoipa::path(
-    delete, path = "/rule/{id}", tag = "rules",
+    delete, path = "/rule/{id}", operation_id = "delete_rule", tag = "rules",
     params(("id" = i64, Path), ("If-Match" = Option<String>, Header, description = "The rule's ETag")),
     responses(
         (status = 200, description = "The rule that was deleted", body = RuleSpec),
