@@ -1,0 +1,68 @@
+# Alert rules for Prometheus. They expect the scrape job to be called `ratelimitd`.
+groups:
+  - name: ratelimitd
+    rules:
+      - alert: RatelimitdDown
+        expr: up{job="ratelimitd"} == 0 or absent(up{job="ratelimitd"})
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: ratelimitd cannot be scraped. Callers that fail open are not being limited.
+
+      - alert: RatelimitdDegraded
+        expr: >-
+          sum by (instance) (rate(ratelimitd_degraded_checks_total[2m]))
+          / sum by (instance) (rate(ratelimitd_checks_total[2m])) > 0.01
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: Over 1% of checks are decided without Redis or without rules.
+
+      - alert: RatelimitdRedisUnreachable
+        expr: ratelimitd_redis_breaker_open == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Redis at {{ $labels.node }} is not answering. Its counters follow on_failure.
+
+      - alert: RatelimitdRedisOverloaded
+        expr: increase(ratelimitd_redis_queue_overflows_total[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Checks arrive faster than Redis takes them. Add shards, or a faster Redis.
+
+      - alert: RatelimitdSlowChecks
+        expr: >-
+          histogram_quantile(0.99,
+          sum by (instance, le) (rate(ratelimitd_check_duration_seconds_bucket[5m]))) > 0.025
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: One check in a hundred takes over 25 ms.
+
+      - alert: RatelimitdRulesStale
+        expr: ratelimitd_rules_staleness_seconds > 60
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: The rule database is unreachable. The last rules hold, and edits fail.
+
+      - alert: RatelimitdRulesUnreadable
+        expr: ratelimitd_rules_unreadable > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: A stored rule cannot be read and is not enforced. GET /status names it.
+
+      - alert: RatelimitdRulesFileInvalid
+        expr: ratelimitd_rules_file_error == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: The rules file was refused. The last good rules hold, but a restart would fail.
+
+      - alert: RatelimitdEvictingCounters
+        expr: increase(ratelimitd_memory_evictions_total[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Live counters are dropped, which resets their limits. Raise max_counters.
