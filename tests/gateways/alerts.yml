@@ -1,0 +1,119 @@
+# promtool test rules tests/gateways/alerts.yml
+# In each case one instance is ill and one is well; only the first may raise the alert.
+rule_files: [../../config/prometheus-alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'up{instance="ill",job="ratelimitd"}', values: 1 0 0 0 }
+      - { series: 'up{instance="well",job="ratelimitd"}', values: 1 1 1 0 }
+    alert_rule_test:
+      - alertname: RatelimitdDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: ill, job: ratelimitd }
+            exp_annotations:
+              summary: ratelimitd cannot be scraped. Callers that fail open are not being limited.
+
+  - interval: 1m
+    input_series:
+      - { series: 'ratelimitd_degraded_checks_total{instance="ill"}', values: 0+20x6 }
+      - { series: 'ratelimitd_degraded_checks_total{instance="well"}', values: 0+5x6 }
+      - { series: 'ratelimitd_checks_total{instance="ill",outcome="allowed"}', values: 0+900x6 }
+      - { series: 'ratelimitd_checks_total{instance="well",outcome="allowed"}', values: 0+100x6 }
+      - { series: 'ratelimitd_checks_total{instance="ill",outcome="denied"}', values: 0+100x6 }
+      - { series: 'ratelimitd_checks_total{instance="well",outcome="denied"}', values: 0+900x6 }
+    alert_rule_test:
+      - alertname: RatelimitdDegraded
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: ill }
+            exp_annotations:
+              summary: Over 1% of checks are decided without Redis or without rules.
+
+  - interval: 1m
+    input_series:
+      - { series: 'ratelimitd_redis_breaker_open{instance="ill",node="redis-1"}', values: 0 1 1 1 }
+      - { series: 'ratelimitd_redis_breaker_open{instance="well",node="redis-1"}', values: 0 1 0 1 }
+    alert_rule_test:
+      - alertname: RatelimitdRedisUnreachable
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: ill, node: redis-1 }
+            exp_annotations:
+              summary: Redis at redis-1 is not answering. Its counters follow on_failure.
+
+  - interval: 1m
+    input_series:
+      - { series: 'ratelimitd_redis_queue_overflows_total{instance="ill"}', values: 7 7 9 }
+      - { series: 'ratelimitd_redis_queue_overflows_total{instance="well"}', values: 7 7 7 }
+    alert_rule_test:
+      - alertname: RatelimitdRedisOverloaded
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: ill }
+            exp_annotations:
+              summary: Checks arrive faster than Redis takes them. Add shards, or a faster Redis.
+
+  - interval: 1m
+    input_series:
+      - { series: 'ratelimitd_check_duration_seconds_bucket{instance="ill",le="0.01"}', values: 0+950x12 }
+      - { series: 'ratelimitd_check_duration_seconds_bucket{instance="well",le="0.01"}', values: 0+995x12 }
+      - { series: 'ratelimitd_check_duration_seconds_bucket{instance="ill",le="0.1"}', values: 0+1000x12 }
+      - { series: 'ratelimitd_check_duration_seconds_bucket{instance="well",le="0.1"}', values: 0+1000x12 }
+      - { series: 'ratelimitd_check_duration_seconds_bucket{instance="ill",le="+Inf"}', values: 0+1000x12 }
+      - { series: 'ratelimitd_check_duration_seconds_bucket{instance="well",le="+Inf"}', values: 0+1000x12 }
+    alert_rule_test:
+      - alertname: RatelimitdSlowChecks
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: ill }
+            exp_annotations:
+              summary: One check in a hundred takes over 25 ms.
+
+  - interval: 1m
+    input_series:
+      - { series: 'ratelimitd_rules_staleness_seconds{instance="ill"}', values: 2+60x3 }
+      - { series: 'ratelimitd_rules_staleness_seconds{instance="well"}', values: 2+0x3 }
+    alert_rule_test:
+      - alertname: RatelimitdRulesStale
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: ill }
+            exp_annotations:
+              summary: The rule database is unreachable. The last rules hold, and edits fail.
+
+  - interval: 1m
+    input_series:
+      - { series: 'ratelimitd_rules_unreadable{instance="ill"}', values: 0 2 2 }
+      - { series: 'ratelimitd_rules_unreadable{instance="well"}', values: 0 0 0 }
+    alert_rule_test:
+      - alertname: RatelimitdRulesUnreadable
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: ill }
+            exp_annotations:
+              summary: A stored rule cannot be read and is not enforced. GET /status names it.
+
+  - interval: 1m
+    input_series:
+      - { series: 'ratelimitd_rules_file_error{instance="ill"}', values: 0 1 1 }
+      - { series: 'ratelimitd_rules_file_error{instance="well"}', values: 0 1 0 }
+    alert_rule_test:
+      - alertname: RatelimitdRulesFileInvalid
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: ill }
+            exp_annotations:
+              summary: The rules file was refused. The last good rules hold, but a restart would fail.
+
+  - interval: 1m
+    input_series:
+      - { series: 'ratelimitd_memory_evictions_total{instance="ill"}', values: 7 7 9 }
+      - { series: 'ratelimitd_memory_evictions_total{instance="well"}', values: 7 7 7 }
+    alert_rule_test:
+      - alertname: RatelimitdEvictingCounters
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: ill }
+            exp_annotations:
+              summary: Live counters are dropped, which resets their limits. Raise max_counters.

@@ -1,0 +1,24 @@
+//! ratelimitd in front of an application: its gateway endpoints, real gateways on the shipped
+//! files, the middleware examples, and the files that describe the service to other tools.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod auth;
+mod envoy_protocol;
+mod fronts;
+mod monitoring;
+mod openapi;
+mod relay;
+mod site;
+mod wire;
+
+use std::path::{Path, PathBuf};
+
+fn repository_path(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn repository_file(path: &str) -> String {
+    std::fs::read_to_string(repository_path(path)).unwrap()
+}
