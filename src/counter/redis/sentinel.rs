@@ -15,8 +15,17 @@ use super::target::{Address, Sentinel};
 
 const POLL: Duration = Duration::from_millis(200);
 
-/// What one Sentinel last said: the epoch of its configuration, and the primary.
-type View = Result<(u64, Address), Fault>;
+/// What one Sentinel last said. The greatest is the best informed.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct View {
+    epoch: u64,
+    /// `primary` is the replica that this Sentinel has chosen to replace a dead one.
+    is_promoting: bool,
+    primary: Address,
+}
+
+/// Sentinel's description of a server.
+type Fields = HashMap<String, String>;
 
 /// Asks every Sentinel and believes the highest epoch, since one that is cut off keeps naming
 /// the old primary. `unanswered` is open while none names one.
@@ -27,7 +36,7 @@ pub async fn follow(
     looked: CancellationToken,
 ) {
     let sentinels = &router.context.target.seeds;
-    let views = Mutex::new(HashMap::<&Address, View>::new());
+    let views = Mutex::new(HashMap::<&Address, Result<View, Fault>>::new());
     let believed_epoch = Mutex::new(0);
     let watch = async |address| {
         let mut link = None;
@@ -42,7 +51,7 @@ pub async fn follow(
                     views.values().find_map(|view| view.clone().err()),
                 ) {
                     // Epochs start again when the Sentinels are set up anew.
-                    (Some((epoch, primary)), _)
+                    (Some(View { epoch, primary, .. }), _)
                         if *epoch >= *believed_epoch || !routes.is_healthy() =>
                     {
                         *believed_epoch = *epoch;
@@ -73,7 +82,7 @@ async fn ask(
     address: &Address,
     sentinel: &Sentinel,
     kept: &mut Option<Link>,
-) -> View {
+) -> Result<View, Fault> {
     let dialer = &router.context.dialer;
     let mut link = match kept.take() {
         Some(link) => link,
@@ -89,11 +98,43 @@ async fn ask(
         .cmd("SENTINEL")
         .arg("GET-MASTER-ADDR-BY-NAME")
         .arg(&sentinel.master);
-    let (master, (host, port)): (HashMap<String, String>, (String, u16)) =
+    let (master, (host, port)): (Fields, (String, u16)) =
         link.query(&questions, dialer.patience).await?;
+    // Sentinel learns of its own promotion up to a second late. The chosen replica refuses
+    // writes until it is promoted, so it is safe to start probing it now.
+    let mut successor = None;
+    if has_flag(&master, "o_down") && has_flag(&master, "failover_in_progress") {
+        let mut question = redis::pipe();
+        question
+            .cmd("SENTINEL")
+            .arg("REPLICAS")
+            .arg(&sentinel.master);
+        let (replicas,): (Vec<Fields>,) = link.query(&question, dialer.patience).await?;
+        successor = replicas
+            .iter()
+            .find(|replica| has_flag(replica, "promoted"))
+            .and_then(address_of);
+    }
     *kept = Some(link);
     let epoch = master
         .get("config-epoch")
         .and_then(|epoch| epoch.parse().ok());
-    Ok((epoch.unwrap_or(0), Address { host, port }))
+    Ok(View {
+        epoch: epoch.unwrap_or(0),
+        is_promoting: successor.is_some(),
+        primary: successor.unwrap_or(Address { host, port }),
+    })
+}
+
+fn has_flag(server: &Fields, flag: &str) -> bool {
+    server
+        .get("flags")
+        .is_some_and(|flags| flags.split(',').any(|set| set == flag))
+}
+
+fn address_of(server: &Fields) -> Option<Address> {
+    Some(Address {
+        host: server.get("ip")?.clone(),
+        port: server.get("port")?.parse().ok()?,
+    })
 }
