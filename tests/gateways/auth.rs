@@ -3,8 +3,9 @@
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::hourly;
 use crate::support::{ADMIN_TOKEN, App, Redis, Reply};
 use crate::wire::RawRequest;
 
@@ -16,10 +17,6 @@ const IDENTITY_FLAGS: [&str; 6] = [
     "--attribute-headers",
     "plan=X-Plan,tenant=X-Tenant",
 ];
-
-fn hourly(limit: u64, subject: &str) -> Value {
-    json!({"name": subject, "limit": limit, "window": "1h", "subject": subject})
-}
 
 async fn ask(app: &App, line: &str, headers: &[(&str, &str)]) -> Reply {
     let add = |request: RawRequest, (name, value): &(&str, &str)| request.header(name, value);

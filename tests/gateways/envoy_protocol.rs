@@ -1,145 +1,21 @@
 //! Envoy's `RateLimitService`, through a generated client.
 
 use envoy_types::pb::envoy::extensions::common::ratelimit::v3::RateLimitDescriptor;
-use envoy_types::pb::envoy::extensions::common::ratelimit::v3::rate_limit_descriptor::{
-    Entry, RateLimitOverride,
-};
-use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::Code::{self, OverLimit};
+use envoy_types::pb::envoy::extensions::common::ratelimit::v3::rate_limit_descriptor::RateLimitOverride;
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::Code::OverLimit;
 use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::rate_limit::Unit;
-use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_service_client::RateLimitServiceClient;
 use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
-use envoy_types::pb::google::protobuf::UInt64Value;
 use http_body_util::BodyExt;
 use prost::Message;
-use serde_json::{Value, json};
-use tonic::transport::Channel;
+use serde_json::json;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 use tower::ServiceExt;
 
-use crate::repository_file;
-use crate::support::{ADMIN_TOKEN, App, Redis};
-
-const OK: Code = Code::Ok;
-
-struct Limiter {
-    app: App,
-    channel: Channel,
-}
-
-impl Limiter {
-    async fn start(flags: &[&str]) -> Self {
-        let app = App::start(&[flags, &["--grpc-listen", "127.0.0.1:0"]].concat()).await;
-        let endpoint = Channel::from_shared(format!("http://{}", app.grpc_addr.unwrap()));
-        let channel = endpoint.unwrap().connect().await.unwrap();
-        Self { app, channel }
-    }
-
-    async fn with_rules(rules: &[Value]) -> Self {
-        let limiter = Self::start(&[]).await;
-        for rule in rules {
-            limiter.app.add_rule(rule.clone()).await;
-        }
-        limiter
-    }
-
-    async fn call(
-        &self,
-        token: Option<&str>,
-        request: RateLimitRequest,
-    ) -> tonic::Result<RateLimitResponse> {
-        let mut request = tonic::Request::new(request);
-        if let Some(token) = token {
-            let value = format!("Bearer {token}").parse().unwrap();
-            request.metadata_mut().insert("authorization", value);
-        }
-        let mut client = RateLimitServiceClient::new(self.channel.clone());
-        Ok(client.should_rate_limit(request).await?.into_inner())
-    }
-
-    /// An anonymous call that must be enforced.
-    async fn send(&self, request: RateLimitRequest) -> RateLimitResponse {
-        let response = self.call(None, request).await.unwrap();
-        assert_eq!(header(&response, "x-ratelimit-degraded"), None);
-        response
-    }
-
-    async fn ask(&self, descriptors: &[RateLimitDescriptor]) -> RateLimitResponse {
-        self.send(request(descriptors)).await
-    }
-
-    async fn passes(&self, count: usize, descriptors: &[RateLimitDescriptor]) -> usize {
-        let mut allowed = 0;
-        for _ in 0..count {
-            allowed += usize::from(self.ask(descriptors).await.overall_code() == OK);
-        }
-        allowed
-    }
-
-    async fn remaining(&self, user: &str) -> Value {
-        let peek = self.app.check(json!({"user_id": user, "peek": true})).await;
-        peek.json["remaining"].clone()
-    }
-}
-
-fn hourly(limit: u64, subject: &str) -> Value {
-    json!({"name": subject, "limit": limit, "window": "1h", "subject": subject})
-}
-
-fn request(descriptors: &[RateLimitDescriptor]) -> RateLimitRequest {
-    RateLimitRequest {
-        domain: "shop".into(),
-        descriptors: descriptors.into(),
-        hits_addend: 0,
-    }
-}
-
-/// `descriptor("user_id=u1 plan=pro")`
-fn descriptor(entries: &str) -> RateLimitDescriptor {
-    let entry = |text: &str| {
-        let (key, value) = text.split_once('=').unwrap();
-        Entry {
-            key: key.into(),
-            value: value.into(),
-        }
-    };
-    RateLimitDescriptor {
-        entries: entries.split(' ').map(entry).collect(),
-        ..Default::default()
-    }
-}
-
-fn costing(hits: u64, entries: &str) -> RateLimitDescriptor {
-    RateLimitDescriptor {
-        hits_addend: Some(UInt64Value { value: hits }),
-        ..descriptor(entries)
-    }
-}
-
-fn refund(hits: u64, entries: &str) -> RateLimitDescriptor {
-    RateLimitDescriptor {
-        is_negative_hits: true,
-        ..costing(hits, entries)
-    }
-}
-
-fn statuses(response: &RateLimitResponse) -> Vec<(Code, u32)> {
-    response
-        .statuses
-        .iter()
-        .map(|status| (status.code(), status.limit_remaining))
-        .collect()
-}
-
-fn header<'a>(response: &'a RateLimitResponse, name: &str) -> Option<&'a str> {
-    let mut headers = response.response_headers_to_add.iter();
-    Some(
-        &headers
-            .find(|header| header.key.eq_ignore_ascii_case(name))?
-            .value,
-    )
-}
+use crate::envoy_client::{Limiter, OK, costing, descriptor, header, refund, request, statuses};
+use crate::support::{ADMIN_TOKEN, Redis};
+use crate::{hourly, repository_file};
 
 #[tokio::test]
 async fn a_call_is_all_or_nothing_with_a_status_per_descriptor_on_both_stores() {

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::hourly;
 use crate::relay::Health;
 use crate::site::{Front, Setup, Site};
 use crate::support::eventually;
@@ -19,6 +20,7 @@ macro_rules! front {
                 passes_on_address_method_path_and_api_key,
                 forged_headers_have_no_effect,
                 no_request_gets_past_a_spent_limit,
+                hanging_up_early_does_not_suspend_the_limits,
                 traffic_flows_while_the_limiter_fails,
                 keeps_its_connection_alive,
                 presents_the_check_token,
@@ -68,13 +70,9 @@ front!(tower, Tower, holds_a_request_for_delay_ms);
 front!(python, Python, holds_a_request_for_delay_ms);
 front!(node, Node, holds_a_request_for_delay_ms);
 
-fn per_minute(limit: u64, subject: &str) -> Value {
-    json!({"name": subject, "limit": limit, "window": "1m", "subject": subject})
-}
-
 async fn charges_once_and_then_denies_with_retry_after(front: Front) {
     let site = Site::start(front).await;
-    site.limiter.add_rule(per_minute(3, "ip")).await;
+    site.limiter.add_rule(hourly(3, "ip")).await;
     for remaining in ["2", "1", "0"] {
         let reply = site.get("/orders").await.expect(200);
         assert!(reply.text.contains("hello"), "{reply:?}");
@@ -83,18 +81,18 @@ async fn charges_once_and_then_denies_with_retry_after(front: Front) {
         } else {
             assert_eq!(reply.header("x-ratelimit-remaining"), Some(remaining));
             assert_eq!(reply.header("x-ratelimit-limit"), Some("3"));
-            assert_eq!(reply.header("x-ratelimit-reset"), Some("60"));
+            assert_eq!(reply.header("x-ratelimit-reset"), Some("3600"));
         }
         assert_eq!(reply.header("retry-after"), None);
     }
 
-    site.limiter.clock.advance(10_000);
+    site.limiter.clock.advance(600_000);
     let denied = site.get("/orders").await.expect(429);
-    assert_eq!(denied.header("retry-after"), Some("50"));
+    assert_eq!(denied.header("retry-after"), Some("3000"));
     assert_eq!(denied.header("x-ratelimit-remaining"), Some("0"));
     assert!(!denied.text.contains("hello"));
 
-    site.limiter.clock.advance(50_000);
+    site.limiter.clock.advance(3_000_000);
     site.get("/orders").await.expect(200);
 }
 
@@ -112,10 +110,10 @@ async fn a_block_is_a_429_without_retry_after(front: Front) {
 
 async fn passes_on_address_method_path_and_api_key(front: Front) {
     let site = Site::start(front).await;
-    let mut login = per_minute(1, "ip");
+    let mut login = hourly(1, "ip");
     login["match"] = json!({"methods": "POST", "paths": "/login"});
     site.limiter.add_rule(login).await;
-    site.limiter.add_rule(per_minute(1, "api_key")).await;
+    site.limiter.add_rule(hourly(1, "api_key")).await;
 
     let post = |path: &str| RawRequest::new(format!("POST {path}")).body("");
     site.send(post("/login")).await.expect(200);
@@ -142,7 +140,7 @@ async fn passes_on_address_method_path_and_api_key(front: Front) {
 
 async fn forged_headers_have_no_effect(front: Front) {
     let site = Site::start(front).await;
-    let mut orders = per_minute(1, "ip");
+    let mut orders = hourly(1, "ip");
     orders["match"] = json!({"methods": "GET", "paths": "/orders"});
     site.limiter.add_rule(orders).await;
     for (name, exempt) in [
@@ -181,7 +179,7 @@ async fn forged_headers_have_no_effect(front: Front) {
 /// A front that fails open would let through any request that breaks the check.
 async fn no_request_gets_past_a_spent_limit(front: Front) {
     let site = Site::start(front).await;
-    site.limiter.add_rule(per_minute(1, "global")).await;
+    site.limiter.add_rule(hourly(1, "global")).await;
     site.get("/").await.expect(200);
 
     for request in awkward_requests() {
@@ -244,9 +242,22 @@ fn awkward_requests() -> Vec<RawRequest> {
     requests
 }
 
+/// A front must not take a check that its client cut short for a failure of the limiter.
+async fn hanging_up_early_does_not_suspend_the_limits(front: Front) {
+    let site = Site::start(front).await;
+    site.limiter.add_rule(hourly(1, "global")).await;
+    site.get("/").await.expect(200);
+    for _ in 0..30 {
+        RawRequest::new("GET /")
+            .send_and_hang_up(site.address)
+            .await;
+        site.get("/").await.expect(429);
+    }
+}
+
 async fn traffic_flows_while_the_limiter_fails(front: Front) {
     let mut site = Site::start(front).await;
-    site.limiter.add_rule(per_minute(1, "ip")).await;
+    site.limiter.add_rule(hourly(1, "ip")).await;
     site.get("/").await.expect(200);
     for health in [Health::Down, Health::Frozen, Health::Answering503] {
         site.relay.play(health).await;
@@ -270,7 +281,7 @@ async fn traffic_flows_while_the_limiter_fails(front: Front) {
 
 async fn keeps_its_connection_alive(front: Front) {
     let site = Site::start(front).await;
-    site.limiter.add_rule(per_minute(20, "ip")).await;
+    site.limiter.add_rule(hourly(20, "ip")).await;
     for status in [[200; 20], [429; 20]].concat() {
         site.get("/").await.expect(status);
     }
@@ -290,7 +301,7 @@ async fn presents_the_check_token(front: Front) {
         ..Setup::default()
     };
     let site = Site::start_with(front, setup).await;
-    site.limiter.add_rule(per_minute(1, "ip")).await;
+    site.limiter.add_rule(hourly(1, "ip")).await;
     site.get("/").await.expect(200);
     site.get("/").await.expect(429);
 }
@@ -316,7 +327,7 @@ async fn a_wrong_check_token_is_noticed(front: Front) {
 
 async fn the_body_goes_only_to_the_application(front: Front) {
     let site = Site::start(front).await;
-    site.limiter.add_rule(per_minute(2, "ip")).await;
+    site.limiter.add_rule(hourly(2, "ip")).await;
     let body = "private ".repeat(50_000);
     let post = || RawRequest::new("POST /").header("Cookie", "private");
     for request in [post().body(&body), post().chunked_body(&body)] {
@@ -359,7 +370,7 @@ async fn nginx_charges_an_internal_redirect_once_and_keeps_its_own_403() {
     let folder = site.dir.path().join("static");
     std::fs::create_dir_all(folder.join("without-index")).unwrap();
     std::fs::write(folder.join("index.html"), "page").unwrap();
-    site.limiter.add_rule(per_minute(3, "ip")).await;
+    site.limiter.add_rule(hourly(3, "ip")).await;
 
     for remaining in ["2", "1"] {
         let reply = site.get("/app/settings").await.expect(200);

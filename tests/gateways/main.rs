@@ -5,6 +5,7 @@
 mod support;
 
 mod auth;
+mod envoy_client;
 mod envoy_protocol;
 mod fronts;
 mod monitoring;
@@ -14,6 +15,13 @@ mod site;
 mod wire;
 
 use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+/// A rule that is named after its subject.
+fn hourly(limit: u64, subject: &str) -> Value {
+    json!({"name": subject, "limit": limit, "window": "1h", "subject": subject})
+}
 
 fn repository_path(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

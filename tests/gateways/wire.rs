@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpSocket;
+use tokio::net::{TcpSocket, TcpStream};
 
 use crate::support::Reply;
 
@@ -55,15 +55,23 @@ impl RawRequest {
 
     /// `None` if the server cannot be reached, or hangs up without an answer.
     pub async fn try_send(&self, to: SocketAddr) -> Option<Reply> {
+        let reply = read_reply(BufReader::new(self.write(to).await?));
+        let patience = Duration::from_secs(30);
+        tokio::time::timeout(patience, reply).await.unwrap()
+    }
+
+    pub async fn send_and_hang_up(&self, to: SocketAddr) {
+        self.write(to).await.expect("a connection");
+    }
+
+    async fn write(&self, to: SocketAddr) -> Option<TcpStream> {
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind((self.source, 0).into()).unwrap();
         let mut stream = socket.connect(to).await.ok()?;
         // A server may answer and hang up before it has read everything.
         let bytes = [&self.head[..], b"\r\n", &self.body].concat();
         let _ = stream.write_all(&bytes).await;
-        let reply = read_reply(BufReader::new(stream));
-        let patience = Duration::from_secs(30);
-        tokio::time::timeout(patience, reply).await.unwrap()
+        Some(stream)
     }
 }
 
