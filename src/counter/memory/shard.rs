@@ -1,22 +1,21 @@
 //! The counters behind one lock. Its steps mirror `decide.lua`.
 
 use foldhash::HashMap;
-use hashlink::LinkedHashMap;
-use hashlink::linked_hash_map::Entry;
 
+use super::lru::Lru;
 use crate::algorithm::{Cell, Log, MAX_USED};
 use crate::counter::key::Digest;
 use crate::counter::{Ban, Effect, Reading, Status, Step};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Slot {
     pub cell: Cell,
     pub expires_at: u64,
 }
 
 pub struct Shard {
-    /// Least recently used first. A log has a slot too, for its age and expiry.
-    slots: LinkedHashMap<Digest, Slot>,
+    /// A log has a slot too, for its age and expiry.
+    slots: Lru<Slot>,
     logs: HashMap<Digest, Log>,
     capacity: usize,
     /// No slot expires sooner, so a sweep can skip the shard until then.
@@ -150,7 +149,7 @@ impl Shard {
     /// A denied check counts as use too: evicting a flooder's counter would let it back in.
     fn touch(&mut self, digest: &Digest) -> Cell {
         self.slots
-            .to_back(digest)
+            .touch(digest)
             .map(|slot| slot.cell)
             .unwrap_or_default()
     }
@@ -158,16 +157,16 @@ impl Shard {
     fn put(&mut self, digest: Digest, slot: Slot) {
         self.changes += 1;
         self.next_expiry = self.next_expiry.min(slot.expires_at);
-        match self.slots.entry(digest) {
-            Entry::Occupied(mut held) => return *held.get_mut() = slot,
-            Entry::Vacant(vacant) => vacant.insert(slot),
-        };
-        if self.slots.len() > self.capacity
-            && let Some((oldest, _)) = self.slots.pop_front()
+        if let Some(held) = self.slots.touch(&digest) {
+            return *held = slot;
+        }
+        if self.slots.len() >= self.capacity
+            && let Some(oldest) = self.slots.remove_oldest()
         {
             self.logs.remove(&oldest);
             self.evictions += 1;
         }
+        self.slots.push(digest, slot);
     }
 
     fn remove(&mut self, digest: &Digest) {
@@ -181,7 +180,7 @@ impl Shard {
             return;
         }
         self.next_expiry = u64::MAX;
-        self.slots.retain_with_order(|digest, slot| {
+        self.slots.retain(|digest, slot| {
             if slot.expires_at > now {
                 self.next_expiry = self.next_expiry.min(slot.expires_at);
             } else {
@@ -189,13 +188,11 @@ impl Shard {
             }
             slot.expires_at > now
         });
-        if self.slots.len() < self.slots.capacity() / 4 {
-            self.slots.shrink_to_fit();
+        if self.logs.len() < self.logs.capacity() / 4 {
             self.logs.shrink_to_fit();
         }
     }
 
-    /// Least recently used first.
     pub fn counters(&self) -> impl Iterator<Item = (&Digest, &Slot, Option<&Log>)> {
         self.slots
             .iter()

@@ -7,6 +7,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use rmp::decode::read_int;
 use rmp::encode::write_uint;
@@ -18,13 +19,18 @@ use crate::counter::key::Digest;
 
 const HEADER: &[u8; 22] = b"ratelimitd counters 1\n";
 
+/// Adds at most about five seconds to a snapshot.
+const LONGEST_REST: Duration = Duration::from_millis(5);
+
 impl MemoryStore {
-    /// Holds one shard at a time, and only while copying it.
-    pub fn save(&self, path: &Path) -> io::Result<()> {
+    /// Holds one shard at a time, and only while copying it. `gently` rests between shards, so
+    /// that checks keep their cores.
+    pub fn save(&self, path: &Path, gently: bool) -> io::Result<()> {
         crate::files::write_atomically(path, |file| {
             file.write_all(HEADER)?;
             let (now, mut block) = (self.clock.now_ms(), Vec::new());
             for shard in &self.shards {
+                let start = Instant::now();
                 block.clear();
                 for (digest, slot, log) in shard.lock().counters() {
                     if slot.expires_at > now {
@@ -34,8 +40,9 @@ impl MemoryStore {
                 if !block.is_empty() {
                     write_block(file, &block)?;
                 }
-                // Checks come first where cores are few.
-                std::thread::yield_now();
+                if gently {
+                    std::thread::sleep((start.elapsed() * 4).min(LONGEST_REST));
+                }
             }
             write_block(file, &[])
         })

@@ -49,7 +49,7 @@ impl Upkeep {
                         match if changes == saved_changes {
                             Ok(())
                         } else {
-                            store.save(path)
+                            store.save(path, woken.is_err())
                         } {
                             Ok(()) => saved_changes = changes,
                             Err(cause) => tracing::error!(%cause, "cannot save the counters"),

@@ -72,7 +72,7 @@ fn snapshots_are_written_and_read_as_version_1() {
         }
         clock.advance(1000);
     }
-    store.save(&path).unwrap();
+    store.save(&path, false).unwrap();
     assert_eq!(std::fs::read(path).unwrap(), SNAPSHOT_V1);
     assert_eq!(usage_in(SNAPSHOT_V1, 2000), ([7; 5], false));
     assert_eq!(usage_in(SNAPSHOT_V1, 60_500), ([6, 4, 0, 0, 0], false));
