@@ -12,7 +12,8 @@ use crate::rule::{RuleSpec, Source};
 
 /// How long the database may stay silent. Writes promise an answer within three seconds.
 const PATIENCE: Duration = Duration::from_millis(2500);
-const ROWS_PER_STATEMENT: usize = 500;
+/// SQLite takes time in the square of a statement's numbered parameters.
+const ROWS_PER_STATEMENT: usize = 50;
 
 type Query = sqlx::query::Query<'static, Any, AnyArguments>;
 
