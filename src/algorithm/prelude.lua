@@ -1,6 +1,6 @@
--- `now`, `VERSION` and `time_to_live` come from the script. An algorithm is a function that
--- builds its parts, so that a call pays only for those it uses. The parts mirror the .rs file of
--- the same name. `hand_back` undoes one known charge, and never frees what others spent since.
+-- The script's head.lua comes before this. An algorithm is a function that builds its parts, so
+-- that a call pays only for those it uses. The parts mirror the .rs file of the same name.
+-- `hand_back` undoes one known charge, and never frees what others have spent since.
 local algorithms = {}
 local MAX_USED = 1e15
 local min, max = math.min, math.max

@@ -1,14 +1,8 @@
 -- A list of entries: the time, and the running total before and after it.
 algorithms[2] = function()
-  local FORMAT, WRAP = '<BI6I7I7', 2 ^ 52
+  local WRAP = 2 ^ 50
 
-  -- Garbage reads as an entry that expired long ago.
-  local function entry(key, index)
-    local packed = redis.call('LINDEX', key, index)
-    if not packed or #packed ~= 21 or packed:byte() ~= VERSION then return 0, 0, 0 end
-    local _, time, before, after = struct.unpack(FORMAT, packed)
-    return time, before, after
-  end
+  local function entry(key, index) return decode(call('LINDEX', key, index)) end
 
   -- The first live entry that satisfies `found`, which the last one must. The answer is nearly
   -- always close to the head, where a list is quick, so the steps start small and double.
@@ -28,7 +22,7 @@ algorithms[2] = function()
   local function open(key, window)
     local length = redis.pcall('LLEN', key)
     if type(length) ~= 'number' then
-      redis.call('DEL', key)
+      call('DEL', key)
       length = 0
     end
     local log = { key = key, window = window, length = length, first = length, used = 0, base = 0 }
@@ -48,23 +42,23 @@ algorithms[2] = function()
     return log
   end
 
-  local function pack(time, before, after)
-    return struct.pack(FORMAT, VERSION, time, before % WRAP, after % WRAP)
+  local function wrapped(time, before, after)
+    return encode(time, before % WRAP, after % WRAP)
   end
 
-  local function spend(log, time, amount)
+  local function append(log, time, amount)
     local before = log.base + log.used
     if log.used > 0 and log.last_time >= time then
-      redis.call('LSET', log.key, -1, pack(log.last_time, log.last_before, before + amount))
+      call('LSET', log.key, -1, wrapped(log.last_time, log.last_before, before + amount))
     else
-      redis.call('RPUSH', log.key, pack(time, before, before + amount))
-      redis.call('PEXPIRE', log.key, time_to_live(time + log.window))
+      call('RPUSH', log.key, wrapped(time, before, before + amount))
+      call('PEXPIRE', log.key, time_to_live(time + log.window))
       if log.used == 0 then log.oldest = time end
       log.length, log.last_time, log.last_before = log.length + 1, time, before
     end
     log.used = log.used + amount
     if log.first > 0 then
-      redis.call('LTRIM', log.key, log.first, -1)
+      call('LTRIM', log.key, log.first, -1)
       log.length, log.first = log.length - log.first, 0
     end
     return log
@@ -73,24 +67,24 @@ algorithms[2] = function()
   local function refund(log, amount)
     local kept = log.used - amount
     if kept <= 0 then
-      redis.call('DEL', log.key)
+      call('DEL', log.key)
     else
       local last = reaching(log, kept)
       local time, before = entry(log.key, last)
-      redis.call('LSET', log.key, last, pack(time, before, log.base + kept))
-      redis.call('LTRIM', log.key, log.first, last)
+      call('LSET', log.key, last, wrapped(time, before, log.base + kept))
+      call('LTRIM', log.key, log.first, last)
     end
     return open(log.key, log.window)
   end
 
   -- Lifts off the charges made since, so that they keep their own times.
-  local function hand_back(log, ask, amount)
+  local function hand_back(log, amount, ask)
     local later, lifted = {}, 0
     for index = log.length - 1, log.first, -1 do
       local time, before, after = entry(log.key, index)
       if time == ask.charged_at then
         log = refund(log, lifted + min(amount, (after - before) % WRAP))
-        for i = #later, 1, -1 do spend(log, later[i].time, later[i].amount) end
+        for i = #later, 1, -1 do append(log, later[i].time, later[i].amount) end
       end
       if time <= ask.charged_at then break end
       later[#later + 1] = { time = time, amount = (after - before) % WRAP }
@@ -107,7 +101,7 @@ algorithms[2] = function()
 
   return {
     open = open,
-    spend = spend,
+    spend = function(log, amount) return append(log, now, amount) end,
     refund = refund,
     hand_back = hand_back,
     summary = function(log, limit, room)

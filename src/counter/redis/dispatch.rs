@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::RedisStore;
+use super::call::MAX_STEPS;
 use super::flight::{Answer, Company, Job, Redirect};
 use super::node::{FULL_FLIGHT, Node};
 use crate::counter::{Transaction, Unavailable};
@@ -47,8 +48,13 @@ pub fn fail(transaction: &mut Transaction, why: Unavailable) {
 impl RedisStore {
     pub(super) async fn dispatch(&self, transactions: &mut [Transaction]) {
         let mut order: SmallVec<[usize; 1]> = SmallVec::new();
-        order
-            .extend((0..transactions.len()).filter(|index| !transactions[*index].steps.is_empty()));
+        for (index, transaction) in transactions.iter_mut().enumerate() {
+            match transaction.steps.len() {
+                0 => {}
+                1..=MAX_STEPS => order.push(index),
+                _ => fail(transaction, Unavailable::Overloaded),
+            }
+        }
         let jobs = self.submit_all(transactions, &mut order);
 
         let (mut members, mut deadline) = (order.into_iter(), None);

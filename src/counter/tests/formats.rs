@@ -42,7 +42,7 @@ async fn redis_keys_and_values_are_those_of_version_1() {
     ]
     .concat();
     let value: Vec<u8> = server.query(::redis::cmd("GET").arg(name)).await.unwrap();
-    assert_eq!(hex::encode(value), "0100d48bcea201030000000000");
+    assert_eq!(hex::encode(value), "01a2ce8bd400000003000000");
 }
 
 #[tokio::test]
@@ -62,17 +62,17 @@ fn garbage_in_one_key_spoils_no_other_check_and_heals() {
     let (server, clock) = (runtime.block_on(Redis::start()), Clock::manual(START));
     let redis = runtime.block_on(store_on(&server, &clock));
     let client = ::redis::Client::open(server.url()).unwrap();
-    // Mostly what nearly is a value: the right length and version, and often a plausible time.
+    // Mostly what nearly is a value: the right length, and often a plausible time.
     let value = (
-        select(vec![0, 5, 13, 21, 21]),
-        vec(any::<u8>(), 21),
+        select(vec![0, 5, 12, 20, 20]),
+        vec(any::<u8>(), 20),
         any::<bool>(),
         -99_999..99_999i64,
     );
     let value = value.prop_map(|(length, mut bytes, is_recent, offset)| {
-        bytes[0] = 1;
+        (bytes[6], bytes[13]) = (0, 0);
         if is_recent {
-            bytes[1..7].copy_from_slice(&START.saturating_add_signed(offset).to_le_bytes()[..6]);
+            bytes[..6].copy_from_slice(&START.saturating_add_signed(offset).to_be_bytes()[2..]);
         }
         bytes[..length].to_vec()
     });
