@@ -128,6 +128,7 @@ impl Limiter {
                 replay.remember(plan, now, self.clock.now_ms());
             }
         }
+        plans.iter_mut().for_each(|plan| plan.cap_waits(now));
     }
 
     fn forget_denials(&self) {

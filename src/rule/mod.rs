@@ -37,7 +37,8 @@ pub struct Rule {
     pub mode: Mode,
     /// Present for [`Action::Limit`].
     pub limit: Option<Limit>,
-    expires_at: u64,
+    /// `u64::MAX` for never.
+    pub expires_at: u64,
     matches: Filter,
     except: Option<Filter>,
 }

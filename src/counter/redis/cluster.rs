@@ -33,28 +33,28 @@ pub async fn follow(router: Arc<Router>, looked: CancellationToken) {
         let routes = router.routes.load_full();
         // A lone server's own node tells when it is worth asking.
         let is_alone = !routes.is_cluster && seeds.len() == 1;
-        if !is_alone || turn == 0 || routes.is_healthy() {
-            if let Some(ranges) = ask_any(&router, &known).await {
-                router.install(true, |tag| {
-                    let slot = TAG_SLOTS[usize::from(tag)].1;
-                    ranges
-                        .iter()
-                        .find(|range| range.slots.contains(&slot))?
-                        .nodes
-                        .first()
-                        .cloned()
-                });
-                known = ranges
-                    .into_iter()
-                    .flat_map(|range| range.nodes)
-                    .chain(seeds.clone())
-                    .collect();
-                known.sort();
-                known.dedup();
-                // Any one node may be cut off with an old view, so they take turns.
-                let first = turn % known.len();
-                known.rotate_left(first);
-            }
+        if (!is_alone || turn == 0 || routes.is_healthy())
+            && let Some(ranges) = ask_any(&router, &known).await
+        {
+            router.install(true, |tag| {
+                let slot = TAG_SLOTS[usize::from(tag)].1;
+                ranges
+                    .iter()
+                    .find(|range| range.slots.contains(&slot))?
+                    .nodes
+                    .first()
+                    .cloned()
+            });
+            known = ranges
+                .into_iter()
+                .flat_map(|range| range.nodes)
+                .chain(seeds.clone())
+                .collect();
+            known.sort();
+            known.dedup();
+            // Any one node may be cut off with an old view, so they take turns.
+            let first = turn % known.len();
+            known.rotate_left(first);
         }
         looked.cancel();
         sleep(WHEN_FAILING).await;
