@@ -9,7 +9,7 @@ entryPoints:
   web:
     address: 127.0.0.1:8000
     http:
-      # The default of 1 MB would let a client make the check too large to be answered.
+      # Bounds what a client can put into a check; the default is 1 MB.
       maxHeaderBytes: 32768
   # forwardAuth cannot fail open, so it calls this entry point, which can. Keep it on loopback.
   ratelimit:
