@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// The system's clock, or one that a test moves.
 #[derive(Clone, Debug)]
@@ -54,6 +54,15 @@ impl Clock {
     pub fn advance(&self, ms: u64) {
         self.set(self.now_ms() + ms);
     }
+}
+
+/// A length of time such as `500ms` or `1 hour 30m`, in any letter case. Months and years have none.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let span: jiff::Span = text.to_ascii_lowercase().parse().ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+        .ok()?
+        .try_into()
+        .ok()
 }
 
 /// An instant as the API writes it.

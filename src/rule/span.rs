@@ -53,7 +53,7 @@ impl Span {
             return Err("M could mean minutes or months; write \"m\" or \"month\"".into());
         }
         let mut spelled = text.to_ascii_lowercase();
-        // The library would take these for 30.44 and 365.25 days.
+
         let units = spelled.split(|c: char| !c.is_ascii_alphabetic());
         if units
             .into_iter()
@@ -66,7 +66,7 @@ impl Span {
         if spelled.starts_with(|c: char| c.is_ascii_alphabetic()) {
             spelled.insert(0, '1');
         }
-        let duration = humantime::parse_duration(&spelled).map_err(|_| {
+        let duration = crate::clock::parse_duration(&spelled).ok_or_else(|| {
             format!(
                 "{} is no length of time; write it like \"500ms\", \"15m\" or \"1 hour\"",
                 quoted(text)
@@ -186,7 +186,18 @@ mod tests {
     #[test]
     fn refuses_what_is_ambiguous_or_out_of_range() {
         for text in [
-            "1M", "2 months", "year", "99ms", "367d", "-1", "NaN", "100500us", "", "soon",
+            "1M",
+            "2 months",
+            "year",
+            "99ms",
+            "367d",
+            "-1",
+            "NaN",
+            "100500us",
+            "",
+            "soon",
+            "1h ago",
+            "18446744073709551615s 1000ms",
         ] {
             assert!(Window::from_text(text).unwrap().is_err(), "{text}");
         }

@@ -203,7 +203,11 @@ fn count(text: &str) -> Result<usize, &'static str> {
 }
 
 fn pause(text: &str) -> Result<Duration, &'static str> {
-    let length = humantime::parse_duration(&text.to_lowercase()).ok();
+    let length = if text == "0" {
+        Some(Duration::ZERO)
+    } else {
+        crate::clock::parse_duration(text)
+    };
     let length = length.filter(|length| *length <= Duration::from_secs(86_400));
     length.ok_or("expected a length of time with its unit, such as 100ms or 30s, of at most a day")
 }
