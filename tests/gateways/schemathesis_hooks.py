@@ -1,16 +1,20 @@
-"""An empty string stands for an absent value. The schema says so in words, but not in its types."""
+"""An empty string stands for an absent value, which the schema's types do not say."""
+
+from urllib.parse import parse_qsl, urlsplit
 
 import schemathesis
+from schemathesis.core.failures import AcceptedNegativeData
+
+NOT_STRINGS = ["after", "before", "page_size", "attributes", "cost", "peek"]
 
 
-def has_empty_value(fields, names):
-    return isinstance(fields, dict) and any(fields.get(name) == "" for name in names)
+def has_empty_value(fields):
+    return isinstance(fields, dict) and any(fields.get(name) == "" for name in NOT_STRINGS)
 
 
 @schemathesis.hook
-def filter_case(_context, case):
+def filter_failure(_context, failure, case, response):
+    query = dict(parse_qsl(urlsplit(response.request.url).query, keep_blank_values=True))
     checks = case.body if isinstance(case.body, list) else [case.body]
-    return not (
-        has_empty_value(case.query, ["after", "before", "page_size"])
-        or any(has_empty_value(check, ["attributes", "cost", "peek"]) for check in checks)
-    )
+    is_meant = any(map(has_empty_value, [query, *checks]))
+    return not (isinstance(failure, AcceptedNegativeData) and is_meant)
