@@ -1,0 +1,66 @@
+//! From answers and processes to figures.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use super::Row;
+use crate::fixtures::Answer;
+use crate::support::Process;
+
+pub fn ms(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1000.0
+}
+
+/// Checks that got an error status or no answer.
+pub fn failed(answers: &[Answer]) -> usize {
+    answers
+        .iter()
+        .filter(|answer| !answer.is_decision())
+        .count()
+}
+
+/// The median, the 99th percentile and the worst, in milliseconds.
+pub fn latencies<'a>(answers: impl IntoIterator<Item = &'a Answer>) -> [f64; 3] {
+    let mut times: Vec<_> = answers.into_iter().map(|answer| answer.took).collect();
+    times.sort_unstable();
+    [50, 99, 100].map(|percent| ms(times[(times.len() - 1) * percent / 100]))
+}
+
+/// Judges how long after `since` the last degraded answer came.
+pub fn recovery(fault: &str, target: &'static str, answers: &[Answer], since: Instant) -> Row {
+    let degraded = answers.iter().filter(|answer| answer.degraded);
+    let last = degraded
+        .map(|answer| answer.sent + answer.took)
+        .max()
+        .expect("the fault was felt");
+    let resumed = answers
+        .iter()
+        .any(|answer| answer.sent > last && answer.is_enforced());
+    let (failed, lag) = (failed(answers), ms(last.saturating_duration_since(since)));
+    let outcome = if resumed {
+        format!("enforcing after {lag:.0} ms")
+    } else {
+        "never resumed".into()
+    };
+    Row {
+        fault: fault.into(),
+        target,
+        measured: format!("{failed} of {} checks failed; {outcome}", answers.len()),
+        met: failed == 0 && resumed && lag < 1000.0,
+    }
+}
+
+pub fn resident_mib(process: &Process) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .unwrap();
+    line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+}
+
+pub fn open_files(process: &Process) -> usize {
+    fs::read_dir(format!("/proc/{}/fd", process.id()))
+        .unwrap()
+        .count()
+}

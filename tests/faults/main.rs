@@ -1,0 +1,22 @@
+//! What the service does when the things around it fail, shown on real processes.
+//! Deadlines here are generous; `drill` measures how long things take.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod fixtures;
+
+mod at_most_once;
+mod change_feed;
+mod cluster_counting;
+mod cluster_faults;
+mod drill;
+mod failure_policy;
+mod http_edge;
+mod postgres_faults;
+mod redis_errors;
+mod redis_outages;
+mod sentinel;
+mod shutdown;
+mod snapshots;
+mod tls;
