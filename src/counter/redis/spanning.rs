@@ -9,13 +9,25 @@ use futures_util::future::BoxFuture;
 
 use super::RedisStore;
 use super::dispatch::fail;
-use crate::counter::{Effect, Key, Status, Step, Transaction, Unavailable};
+use crate::counter::{Ban, Effect, Key, Status, Step, Transaction, Unavailable};
 
 pub fn spans_slots(transaction: &Transaction) -> bool {
     transaction
         .steps
         .windows(2)
         .any(|pair| pair[0].key.tag != pair[1].key.tag)
+}
+
+fn may_ban(transaction: &Transaction) -> bool {
+    spans_slots(transaction)
+        && transaction
+            .steps
+            .iter()
+            .any(|step| matches!(step.ban, Ban::Impose(_)))
+}
+
+fn by_slot(_: usize, step: &Step) -> usize {
+    usize::from(step.key.tag)
 }
 
 /// The steps that undo what a transaction charged, each by itself.
@@ -51,7 +63,12 @@ impl RedisStore {
         // In a task of its own, so that a caller who hangs up leaves no charge behind.
         let (store, mut owned) = (self.clone(), transactions.to_vec());
         let task = tokio::spawn(async move {
-            store.run_in_order(&mut owned).await;
+            for run in owned.chunk_by_mut(|a, b| !may_ban(a) && !may_ban(b)) {
+                match run {
+                    [one] if may_ban(one) => store.run_with_bans(one).await,
+                    _ => store.run_in_order(run).await,
+                }
+            }
             owned
         });
         match task.await {
@@ -62,10 +79,37 @@ impl RedisStore {
         }
     }
 
+    /// A ban outlasts any hand-back, so a charge that may not stand must not start one. The check
+    /// looks first: a caller who is refused elsewhere then charges nothing, and only looking bans.
+    async fn run_with_bans(&self, transaction: &mut Transaction) {
+        let mut look = [Transaction::of(
+            transaction
+                .steps
+                .iter()
+                .map(|step| Step { amount: 0, ..*step }),
+        )];
+        self.run_pieces(&mut look, by_slot).await;
+        if !look[0].is_denied() {
+            let without_ban = |step: &Step| Step {
+                amount: step.amount,
+                ..step.peeking()
+            };
+            let mut charge = [Transaction::of(transaction.steps.iter().map(without_ban))];
+            self.run_pieces(&mut charge, by_slot).await;
+            // Having lost a race, it may have earned a ban after all.
+            if charge[0].is_denied() {
+                self.run_pieces(&mut look, by_slot).await;
+            }
+            if !look[0].is_denied() {
+                look = charge;
+            }
+        }
+        transaction.readings = std::mem::take(&mut look[0].readings);
+    }
+
     /// A batch goes out all at once. A check that was denied where an earlier one's charge was
     /// still standing gets another turn; it has spent nothing.
     async fn run_in_order(&self, transactions: &mut [Transaction]) {
-        let by_slot = |_, step: &Step| usize::from(step.key.tag);
         let handed_back = self.run_pieces(transactions, by_slot).await;
         let mut disturbed = HashSet::default();
         for (transaction, keys) in transactions.iter_mut().zip(handed_back) {
