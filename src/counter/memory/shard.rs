@@ -62,6 +62,13 @@ impl Shard {
         } else {
             Status::Full
         };
+        if !has_room
+            && let (Some(arithmetic), Some(slot)) =
+                (meter.arithmetic(), self.slots.touch(&step.key.digest))
+        {
+            // The limit may have been lowered since the expiry was set.
+            slot.expires_at = slot.expires_at.max(arithmetic.expires_at(meter, cell));
+        }
         let reading = Reading {
             status,
             cell,

@@ -89,8 +89,11 @@ local function decide(allowed)
         call('SET', KEYS[key], value, 'KEEPTTL')
       else
         call('SET', KEYS[key], value, 'PX', time_to_live(algorithm.expires_at(ask, time, count)))
-      end
+            end
     end
+  elseif status == FULL and roll and used > 0 and not algorithm.expiry_follows_time then
+    -- The limit may have been lowered since the expiry was set.
+    call('PEXPIRE', KEYS[key], time_to_live(algorithm.expires_at(ask, time, count)))
   end
   reply[place] = value and #value == 12 and value
     or pack('>BI6I6I7I7', 0xf0 + status, banned_until, time, count, extra)

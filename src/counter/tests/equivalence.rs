@@ -337,3 +337,29 @@ async fn one_check_may_have_more_counters_than_lua_can_spread() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_bucket_whose_limit_is_lowered_is_kept_until_it_refills() {
+    let (server, clock) = (Redis::start().await, Clock::manual(START));
+    let (redis, memory) = (
+        store_on(&server, &clock).await,
+        MemoryStore::new(9, clock.clone()),
+    );
+    let emptying = spend(key("u1"), per_minute(Algorithm::TokenBucket, 1000), 1000);
+    for step in [
+        emptying,
+        Step {
+            meter: per_minute(Algorithm::TokenBucket, 1),
+            ..emptying
+        },
+    ] {
+        run_one(&redis, step).await;
+        memory.run(&mut [Transaction::of([step])]);
+    }
+    let name = server.counter_keys().await.remove(0);
+    let life: u64 = server.query(::redis::cmd("PTTL").arg(name)).await.unwrap();
+    assert!(life > 999 * 60_000, "{life}");
+    clock.advance(999 * 60_000);
+    memory.sweep(0, 1);
+    assert_eq!(memory.totals().held, 1);
+}
