@@ -18,12 +18,19 @@ impl Pointer {
     pub fn find<'a>(&self, body: &'a RawValue) -> Scalar<'a> {
         let found = self.tokens.iter().try_fold(body, |parent, token| {
             // Of two members with one name the last counts, as it does for most applications.
-            let mut child = None;
-            for_each_member(parent, |name, value| {
-                if name == *token {
-                    child = Some(value);
-                }
-            });
+            let (is_array, wanted) = (parent.get().starts_with('['), token.parse().ok());
+            let (mut child, mut places) = (None, 0usize..);
+            if !is_array || wanted.is_some() {
+                for_each_member(parent, |name, value| {
+                    let is_it = match is_array {
+                        true => places.next() == wanted,
+                        false => name == *token,
+                    };
+                    if is_it {
+                        child = Some(value);
+                    }
+                });
+            }
             child
         });
         found.map_or(Scalar::Absent, Scalar::new)
@@ -63,27 +70,18 @@ impl fmt::Display for Pointer {
 /// The parser limits depth only in what it builds, and a body is skipped over.
 pub fn nests_too_deep(body: &RawValue) -> bool {
     // The check around it is one level.
-    const MAX_DEPTH: usize = 127;
-    let json = body.get().as_bytes();
-    if json
-        .iter()
-        .filter(|byte| matches!(byte, b'[' | b'{'))
-        .count()
-        <= MAX_DEPTH
-    {
-        return false;
+    const MAX_DEPTH: i32 = 127;
+    // Without branches, which JSON's short tokens would defeat.
+    let (mut depth, mut deepest, mut in_string, mut is_escaped) = (0, 0, false, false);
+    for byte in body.get().bytes() {
+        in_string ^= (byte == b'"') & !is_escaped;
+        is_escaped = (byte == b'\\') & !is_escaped;
+        // A bracket and its brace differ in this bit alone.
+        let brace = byte | 0x20;
+        depth += i32::from((brace == b'{') & !in_string) - i32::from((brace == b'}') & !in_string);
+        deepest = deepest.max(depth);
     }
-    let (mut bytes, mut depth, mut in_string) = (json.iter(), 0usize, false);
-    while let Some(byte) = bytes.next().filter(|_| depth <= MAX_DEPTH) {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => in_string = !in_string,
-            b'[' | b'{' if !in_string => depth += 1,
-            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    depth > MAX_DEPTH
+    deepest > MAX_DEPTH
 }
 
 #[cfg(test)]

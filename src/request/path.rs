@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_decode_str, percent_encode};
 
 /// What stays escaped in a canonical segment, beside everything outside ASCII.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'/').add(b'?').add(b'#');
@@ -13,11 +13,15 @@ pub struct Path<'a> {
     /// `None` where it equals the form above, as it nearly always does.
     normal: Option<String>,
     folded: Option<String>,
+    /// Some servers take a `#` for part of the path.
+    fragment_climbs: bool,
 }
 
 impl<'a> Path<'a> {
     /// Takes a path or a full URL.
     pub fn new(url: Cow<'a, str>) -> Self {
+        let fragment = url.split_once('#').filter(|(path, _)| !path.contains('?'));
+        let fragment_climbs = fragment.is_some_and(|(_, fragment)| climbs(fragment));
         let sent = match url {
             Cow::Borrowed(url) => Cow::Borrowed(path_of(url)),
             Cow::Owned(url) => Cow::Owned(path_of(&url).to_owned()),
@@ -30,6 +34,7 @@ impl<'a> Path<'a> {
             sent,
             normal,
             folded,
+            fragment_climbs,
         }
     }
 
@@ -50,9 +55,17 @@ impl<'a> Path<'a> {
 
     /// Whether some server would read a step upwards into it, as in `..%2f`, `..\` or `..;`.
     pub fn may_climb(&self) -> bool {
-        let decoded = percent_decode_str(&self.sent).decode_utf8_lossy();
-        decoded.split(['/', '\\', ';']).any(|piece| piece == "..")
+        self.fragment_climbs || climbs(&self.sent)
     }
+}
+
+fn climbs(text: &str) -> bool {
+    // Twice, as a proxy and then the application may each decode.
+    let once: Cow<[u8]> = percent_decode_str(text).into();
+    let twice: Cow<[u8]> = percent_decode(&once).into();
+    twice
+        .split(|byte| b"/\\;".contains(byte))
+        .any(|piece| piece.trim_ascii_start().starts_with(b".."))
 }
 
 /// The pieces between slashes; none for the root.
@@ -115,6 +128,23 @@ fn normalise(path: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_step_upwards_is_seen_through_its_disguises() {
+        for url in [
+            "/a/..%2fb",
+            "/a/%252e%252E/b",
+            "/a/..%20/b",
+            "/a\\..\\b",
+            "/a/..;/b",
+            "/a#/../b",
+        ] {
+            assert!(Path::new(url.into()).may_climb(), "{url}");
+        }
+        for url in ["/a/v1..2", "/a?next=../b#/../c", "/a#top"] {
+            assert!(!Path::new(url.into()).may_climb(), "{url}");
+        }
+    }
 
     #[test]
     fn spellings_fold_to_one_path() {

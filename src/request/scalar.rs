@@ -65,7 +65,7 @@ impl<'de> Deserialize<'de> for Text<'de> {
     }
 }
 
-/// Shows each member of an object, or each item of an array with its index, to `visit`.
+/// Shows each member of an object, or each item of an array under no name, to `visit`.
 /// The values are skipped over, never built.
 pub fn for_each_member<'a>(value: &'a RawValue, visit: impl FnMut(Cow<'a, str>, &'a RawValue)) {
     use serde::de::{MapAccess, SeqAccess};
@@ -87,10 +87,8 @@ pub fn for_each_member<'a>(value: &'a RawValue, visit: impl FnMut(Cow<'a, str>, 
         }
 
         fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
-            let mut index = 0usize;
             while let Some(value) = items.next_element()? {
-                self.0(index.to_string().into(), value);
-                index += 1;
+                self.0(Cow::default(), value);
             }
             Ok(())
         }
