@@ -111,20 +111,14 @@ impl<'a> Plan<'a> {
         transaction
     }
 
-    /// No denial outlasts its rule.
+    /// No wait outlasts its rule.
     pub fn cap_waits(&mut self, now: u64) {
         for Applied {
             entry, standing, ..
         } in &mut self.applied
         {
-            if standing.denial.is_some() && entry.rule.expires_at != u64::MAX {
-                let lifetime = entry.rule.expires_at - now;
-                standing.retry_after_ms = Some(
-                    standing
-                        .retry_after_ms
-                        .map_or(lifetime, |wait| wait.min(lifetime)),
-                );
-            }
+            let lifetime = entry.rule.expires_at - now;
+            standing.retry_after_ms = standing.retry_after_ms.map(|wait| wait.min(lifetime));
         }
     }
 

@@ -11,7 +11,6 @@ mod shares;
 mod usage;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use applied::{Plan, Standing};
 pub use decision::{Decision, Reason};
@@ -34,7 +33,7 @@ pub struct Limiter {
     pub memory: Arc<MemoryStore>,
     /// Only Redis is worth sparing.
     replay: Option<Replay>,
-    next_share: AtomicU64,
+    turns: shares::Turns,
     clock: Clock,
     metrics: Metrics,
 }
@@ -46,7 +45,7 @@ impl Limiter {
             store,
             memory,
             replay,
-            next_share: AtomicU64::new(0),
+            turns: shares::Turns::default(),
             clock,
             metrics,
         }
@@ -101,15 +100,13 @@ impl Limiter {
     async fn decide(&self, rules: &RuleSet, plans: &mut [Plan<'_>], now: u64) {
         let mut transactions: SmallVec<[Transaction; 1]> = SmallVec::with_capacity(plans.len());
         for plan in plans.iter_mut() {
-            if self
-                .replay
-                .as_ref()
-                .is_some_and(|replay| replay.recall(rules, plan, now))
-            {
-                self.metrics.replayed.inc();
+            self.replay
+                .iter()
+                .for_each(|replay| replay.identify(rules, plan));
+            if self.replays(plan, now) {
                 transactions.push(Transaction::default());
             } else {
-                self.pick_shares(plan);
+                self.turns.pick_shares(plan);
                 transactions.push(plan.transaction());
             }
         }
@@ -119,16 +116,34 @@ impl Limiter {
                 continue;
             }
             if transaction.is_denied() && plan.applied.iter().any(|rule| rule.share.is_some()) {
+                // An earlier check of the batch may just have found every share full.
+                if self.replays(plan, self.clock.now_ms()) {
+                    continue;
+                }
                 Box::pin(self.fall_through(plan, transaction)).await;
             }
             plan.read(transaction);
             if transaction.readings.iter().any(Result::is_err) {
                 Box::pin(self.follow_failure_policy(plan, transaction)).await;
-            } else if let Some(replay) = self.replay.as_ref().filter(|_| transaction.is_denied()) {
-                replay.remember(plan, now, self.clock.now_ms());
+            } else if let Some(replay) = &self.replay {
+                match transaction.is_denied() {
+                    true => replay.remember(plan, now, self.clock.now_ms()),
+                    false => replay.note_charges(transaction),
+                }
             }
         }
         plans.iter_mut().for_each(|plan| plan.cap_waits(now));
+    }
+
+    fn replays(&self, plan: &mut Plan, now: u64) -> bool {
+        let is_replayed = self
+            .replay
+            .as_ref()
+            .is_some_and(|replay| replay.recall(plan, now));
+        if is_replayed {
+            self.metrics.replayed.inc();
+        }
+        is_replayed
     }
 
     fn forget_denials(&self) {

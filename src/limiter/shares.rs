@@ -1,6 +1,6 @@
 //! Counters split by `shards`: a check asks one share, and falls through to the others.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::Limiter;
 use super::applied::{Applied, Plan};
@@ -12,22 +12,43 @@ pub fn part(whole: u64, share: u64, shares: u64) -> u64 {
     whole / shares + u64::from(share < whole % shares)
 }
 
-/// As evenly as what each share has used allows. The fullest takes what is left over.
-fn split_refund(amount: u64, used: &[u64]) -> Vec<u64> {
-    let mut emptiest_first: Vec<_> = (0..used.len()).collect();
-    emptiest_first.sort_by_key(|share| used[*share]);
-    let (mut parts, mut left) = (vec![0; used.len()], amount);
-    for (share, to_go) in emptiest_first
-        .into_iter()
-        .zip((1..=used.len() as u64).rev())
-    {
-        parts[share] = match to_go {
-            1 => left,
-            _ => used[share].min(left / to_go),
-        };
+/// As evenly as each share's `room` allows; what is beyond all room, evenly.
+fn split(amount: u64, room: &[u64]) -> Vec<u64> {
+    let count = room.len() as u64;
+    let mut tightest_first: Vec<_> = (0..room.len()).collect();
+    tightest_first.sort_by_key(|share| room[*share]);
+    let (mut parts, mut left) = (vec![0; room.len()], amount);
+    for (share, to_go) in tightest_first.into_iter().zip((1..=count).rev()) {
+        parts[share] = room[share].min(left / to_go);
         left -= parts[share];
     }
-    parts
+    (0..)
+        .zip(parts)
+        .map(|(share, within)| within + part(left, share, count))
+        .collect()
+}
+
+/// Each counter takes its shares in turn, so that they fill evenly.
+pub struct Turns(Box<[AtomicU32]>);
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self((0..4096).map(|_| AtomicU32::new(0)).collect())
+    }
+}
+
+impl Turns {
+    pub fn pick_shares(&self, plan: &mut Plan) {
+        for rule in &mut plan.applied {
+            if let Some((limit, key)) = rule.limit().filter(|limit| limit.shards > 1).zip(rule.key)
+            {
+                let spends = !plan.peek && rule.cost != 0;
+                let turn = self.0[key.fingerprint() as usize % self.0.len()]
+                    .fetch_add(spends.into(), Relaxed);
+                rule.share = Some((u64::from(turn) % limit.shards) as u8);
+            }
+        }
+    }
 }
 
 /// Every share of a rule's counter; for a whole counter, just `None`.
@@ -37,21 +58,6 @@ pub fn all(rule: &Applied) -> impl Iterator<Item = Option<u8>> + use<> {
 }
 
 impl Limiter {
-    /// In turn, so that the shares fill evenly.
-    fn next_share(&self, shares: u64) -> u64 {
-        self.next_share.fetch_add(1, Relaxed) % shares
-    }
-
-    pub(super) fn pick_shares(&self, plan: &mut Plan) {
-        let mut turn = None;
-        for rule in &mut plan.applied {
-            if let Some(limit) = rule.limit().filter(|limit| limit.shards > 1) {
-                let turn = turn.get_or_insert_with(|| self.next_share(u64::MAX));
-                rule.share = Some((*turn % limit.shards) as u8);
-            }
-        }
-    }
-
     /// Moves each rule whose share is full to its best one, and tries again while that helps.
     pub(super) async fn fall_through(&self, plan: &mut Plan<'_>, transaction: &mut Transaction) {
         for _ in 0..MAX_SHARDS {
@@ -97,20 +103,21 @@ impl Limiter {
         if count == 1 {
             return vec![amount];
         }
-        if rule.cost > 0 {
-            // What does not divide evenly goes to other shares each time.
-            let first = self.next_share(count);
-            let turns = (first..first + count).map(|turn| turn % count);
-            return turns.map(|turn| part(amount, turn, count)).collect();
-        }
-        // A charge went to one share, so a refund spread over all would be lost on the empty ones.
-        let mut used = vec![0; count as usize];
+        // A refund would be lost on an empty share, and a charge on a full one.
+        let mut room = vec![0; count as usize];
         for (share, step, reading) in self.peek_shares(rule).await {
-            let gauge = rule.standing_after(share, &step, &reading, false).gauge;
-            // A gauge takes its share to stand for all.
-            used[usize::from(share.unwrap_or(0))] = gauge.map_or(0, |gauge| gauge.used / count);
+            let capacity = rule.counter(share).map_or(0, |(_, _, capacity)| capacity);
+            let used = step
+                .meter
+                .usage(reading.cell, reading.now, capacity, None)
+                .used;
+            room[usize::from(share.unwrap_or(0))] = if rule.cost > 0 {
+                capacity.saturating_sub(used)
+            } else {
+                used
+            };
         }
-        split_refund(amount, &used)
+        split(amount, &room)
     }
 
     /// One that has room, or else the one with the shortest wait.

@@ -163,6 +163,18 @@ fn counter_of<'a>(entry: &'a Entry, check: &'a Check<'a>) -> Result<Applied<'a>,
         .limit
         .as_ref()
         .ok_or_else(|| refusal("is no limit, and has no counters".into()))?;
+    if limit.subject.parts().contains(&Part::Endpoint)
+        && check.method.is_none()
+        && rule
+            .spec
+            .matches
+            .as_ref()
+            .is_some_and(|matches| matches.methods.is_some())
+    {
+        return Err(refusal(
+            "counts by endpoint, so the check must give its method".into(),
+        ));
+    }
     let identity = limit.subject.identify(check, template);
     let identity = identity
         .map_err(|part| refusal(format!("counts by {part}, which the check does not give")))?;

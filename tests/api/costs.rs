@@ -182,3 +182,15 @@ async fn an_adjustment_touches_only_the_units_it_names() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_denial_is_not_repeated_once_a_cheaper_check_took_the_rest() {
+    for app in both_stores().await {
+        app.add_rule(per_user("own", 10, "1h")).await;
+        for (cost, remaining) in [(8, 2), (5, 2), (2, 0), (5, 0)] {
+            app.check(costing(cost))
+                .await
+                .has(json!({"remaining": remaining, "degraded": false}));
+        }
+    }
+}

@@ -191,3 +191,17 @@ async fn a_rule_stops_applying_when_it_expires() {
             .expect(200);
     }
 }
+
+#[tokio::test]
+async fn no_wait_outlasts_its_rule() {
+    for app in both_stores().await {
+        let soon = ratelimitd::clock::timestamp(crate::support::START_MS + 5000);
+        app.add_rule(per_user("own", 1, "1h").with(json!({"expires_at": soon})))
+            .await;
+        assert_eq!(app.passes(2, alice()).await, 1);
+        app.check(alice())
+            .await
+            .has(json!({"retry_after_ms": 5000}));
+        app.assert_true_wait(alice()).await;
+    }
+}

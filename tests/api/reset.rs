@@ -79,3 +79,19 @@ async fn a_named_rule_needs_only_its_subject() {
         app.check(login).await.expect(200);
     }
 }
+
+#[tokio::test]
+async fn an_endpoint_is_not_reported_as_cleared_without_its_method() {
+    for app in both_stores().await {
+        let by_endpoint = json!({"subject": ["user", "endpoint"], "match": {"methods": "POST"}});
+        app.add_rule(per_user("own", 1, "1h").with(by_endpoint))
+            .await;
+        let vague = alice().with(json!({"url": "/login"}));
+        app.post("/reset", vague.clone())
+            .await
+            .has(json!({"reset": []}));
+        app.post("/reset", vague.with(json!({"rule": "own"})))
+            .await
+            .expect(400);
+    }
+}

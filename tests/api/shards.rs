@@ -90,3 +90,32 @@ async fn each_share_has_a_hash_tag_of_its_own() {
         .collect();
     assert_eq!((keys.len(), tags.len()), (8, 8));
 }
+
+#[tokio::test]
+async fn a_late_charge_is_not_lost_on_a_full_share() {
+    for app in both_stores().await {
+        app.add_rule(sharded(1000, 2)).await;
+        app.check(json!({"cost": 500})).await.expect(200);
+        app.post("/adjust", json!({"cost": 500})).await.expect(200);
+        assert_eq!(admitted(&app, 2).await, 0);
+    }
+}
+
+#[tokio::test]
+async fn peeks_and_other_subjects_do_not_unbalance_the_shares() {
+    for app in both_stores().await {
+        app.add_rule(sharded(200, 2).with(json!({"subject": "user"})))
+            .await;
+        for round in 1..=10 {
+            for user in ["ann", "bob"] {
+                app.check(json!({"user_id": user, "peek": true}))
+                    .await
+                    .expect(200);
+                let checked = app.check(json!({"user_id": user, "cost": 10})).await;
+                if round % 2 == 0 {
+                    checked.has(json!({"remaining": 200 - 10 * round, "degraded": false}));
+                }
+            }
+        }
+    }
+}
