@@ -59,7 +59,7 @@ groups:
         for: 1m
         labels: { severity: warning }
         annotations:
-          summary: The rules file was refused. The last good rules hold, but a restart would fail.
+          summary: The rules file is not in force on this instance. /status says why.
 
       - alert: RatelimitdEvictingCounters
         expr: increase(ratelimitd_memory_evictions_total[5m]) > 0

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Catalog, Error};
-use crate::rule::{self, Source};
+use super::{Catalog, Draft, Error};
+use crate::rule::{self, RuleSpec, Source};
 
 /// Polling sees renames, symlink swaps and network volumes alike.
 const POLL: Duration = Duration::from_millis(200);
-/// A file must rest for a second before it is read: the first half of one can be valid.
+/// How long a file must rest before it is read: the first half of one can be valid.
+const REST: Duration = POLL.saturating_mul(POLLS_AT_REST);
 const POLLS_AT_REST: u32 = 5;
 
 pub struct RulesFile {
@@ -25,7 +26,15 @@ pub struct RulesFile {
 struct State {
     /// The version that was applied or refused; `None` while it has to be tried again.
     handled: Option<Stamp>,
-    error: Option<String>,
+    fault: Option<Fault>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("{0}")]
+    Refused(String),
+    #[error("not applied yet: {0}")]
+    Pending(Error),
 }
 
 /// Tells versions of the file apart; `None` while there is no file.
@@ -44,18 +53,24 @@ impl RulesFile {
             catalog,
             state: Mutex::default(),
         };
-        match file.apply(file.stamp()).await {
-            Err(cause) if !has_last_good => {
+        let stamp = file.stamp();
+        // Half a file would delete the other half's rules. A first start has none to lose.
+        if has_last_good {
+            tokio::time::sleep(REST.saturating_sub(file.age())).await;
+        }
+        match file.apply(stamp).await {
+            Some(Err(Fault::Refused(cause))) if !has_last_good => {
                 anyhow::bail!("rules file {}: {cause}", file.path.display())
             }
-            outcome => file.report(outcome),
+            Some(outcome) => file.report(outcome),
+            None => {}
         }
         Ok(Arc::new(file))
     }
 
     /// Why the file's current version is not in force.
     pub fn error(&self) -> Option<String> {
-        self.state.lock().error.clone()
+        self.state.lock().fault.as_ref().map(Fault::to_string)
     }
 
     /// Runs until it is dropped.
@@ -71,7 +86,9 @@ impl RulesFile {
             };
             if at_rest >= POLLS_AT_REST && self.state.lock().handled != Some(stamp) {
                 at_rest = 0;
-                self.report(self.apply(stamp).await);
+                if let Some(outcome) = self.apply(stamp).await {
+                    self.report(outcome);
+                }
             }
             at_rest = at_rest.min(POLLS_AT_REST);
         }
@@ -89,41 +106,49 @@ impl RulesFile {
         ])
     }
 
-    async fn apply(&self, stamp: Stamp) -> Result<(), String> {
+    fn age(&self) -> Duration {
+        let modified = std::fs::metadata(&self.path).and_then(|file| file.modified());
+        modified.map_or(Duration::ZERO, |time| time.elapsed().unwrap_or_default())
+    }
+
+    /// `None` if the file has moved on from `stamp`.
+    async fn apply(&self, stamp: Stamp) -> Option<Result<(), Fault>> {
         let path = self.path.clone();
         let reading = tokio::task::spawn_blocking(move || {
             let text = crate::files::read_text(&path).map_err(|error| error.to_string())?;
             rule::file::parse(&text).map_err(|invalid| invalid.to_string())
         });
-        let specs = reading.await.map_err(|error| error.to_string())?;
+        let specs = reading.await.unwrap_or_else(|error| Err(error.to_string()));
         if self.stamp() != stamp {
-            return Ok(());
+            return None;
         }
-        self.state.lock().handled = Some(stamp);
-        let specs = specs?;
-        match self
-            .catalog
-            .edit("rules file", |draft| draft.apply(specs, Source::File, true))
-            .await
-        {
-            Ok(_) => {}
-            Err(Error::Unavailable(_)) => self.state.lock().handled = None,
-            Err(refused) => return Err(refused.to_string()),
-        }
-        Ok(())
+        let outcome = match specs {
+            Ok(specs) => self.store(specs).await,
+            Err(cause) => Err(Fault::Refused(cause)),
+        };
+        self.state.lock().handled = (!matches!(outcome, Err(Fault::Pending(_)))).then_some(stamp);
+        Some(outcome)
     }
 
-    fn report(&self, outcome: Result<(), String>) {
+    async fn store(&self, specs: Vec<RuleSpec>) -> Result<(), Fault> {
+        let plan = |draft: &mut Draft| draft.apply(specs, Source::File, true);
+        match self.catalog.edit("rules file", plan).await {
+            Ok(_) => Ok(()),
+            Err(outage @ Error::Unavailable(_)) => Err(Fault::Pending(outage)),
+            Err(refused) => Err(Fault::Refused(refused.to_string())),
+        }
+    }
+
+    fn report(&self, outcome: Result<(), Fault>) {
         let (file, mut state) = (self.path.display(), self.state.lock());
-        match &outcome {
-            Err(cause) => {
+        match (&state.fault, &outcome) {
+            (None, Ok(())) | (Some(Fault::Pending(_)), Err(Fault::Pending(_))) => {}
+            (Some(_), Ok(())) => tracing::info!(%file, "the rules file is in force again"),
+            (_, Err(Fault::Refused(cause))) => {
                 tracing::error!(%file, cause, "the rules file is refused; the last good rules hold")
             }
-            Ok(()) if state.error.is_some() => {
-                tracing::info!(%file, "the rules file is valid again")
-            }
-            Ok(()) => {}
+            (_, Err(fault)) => tracing::error!(%file, "the rules file is {fault}"),
         }
-        state.error = outcome.err();
+        state.fault = outcome.err();
     }
 }

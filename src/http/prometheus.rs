@@ -45,7 +45,7 @@ impl Collector for Scrape {
             ("rules", "Rules that are loaded", &gauge(status.count)),
             ("rules_unreadable", "Stored rules that cannot be read", &gauge(status.unreadable.len())),
             ("rules_staleness_seconds", "Time since the database answered", &ConstGauge::new(status.stale_ms as f64 / 1000.0)),
-            ("rules_file_error", "1 while the rules file is refused", &gauge(has_file_error.into())),
+            ("rules_file_error", "1 while the rules file is not in force", &gauge(has_file_error.into())),
             ("memory_counters", "Counters in memory", &gauge(counters.held as usize)),
             ("memory_evictions", "Counters dropped from memory to make room", &ConstCounter::new(counters.evictions)),
         ];

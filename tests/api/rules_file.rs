@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::json;
@@ -298,4 +299,43 @@ async fn instances_with_one_file_and_one_redis_count_together_without_postgres()
     let flags = [&file.flags()[..], &redis_flags(&url)].concat();
     assert_eq!(App::start(&flags).await.passes(3, alice()).await, 3);
     assert_eq!(App::start(&flags).await.passes(3, alice()).await, 2);
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_stored_yet_is_reported_once_and_applied_later() {
+    let (file, mut postgres) = (RulesFile::new(with_limit(5)), Postgres::start().await);
+    let url = postgres.url();
+    postgres.kill();
+    let daemon = Daemon::start(&[file.flags(), ["--database-url", &url]].concat()).await;
+    let error = daemon.get("/status").await.json["rules"]["file"]["error"].take();
+    assert!(
+        error.as_str().unwrap().starts_with("not applied yet: "),
+        "{error}"
+    );
+    // Long enough for another try.
+    tokio::time::sleep(Duration::from_millis(1500)).await;
+
+    postgres.restart().await;
+    file_error_becomes(&daemon, false).await;
+    limit_becomes(&daemon, 5).await;
+    assert_eq!(daemon.logs().matches("not applied yet").count(), 1);
+}
+
+#[tokio::test]
+async fn a_restart_does_not_take_half_a_file_for_the_whole() {
+    let second = "  - {name: second, action: block, match: {users: x}}\n";
+    let file = RulesFile::new(with_limit(5) + second);
+    let app = App::start(&file.flags()).await;
+    file.replace(&with_limit(5));
+    let finishing = async {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        file.replace(&(with_limit(6) + second));
+    };
+    let (app, ()) = tokio::join!(app.restart(), finishing);
+    limit_becomes(&app, 6).await;
+    let history = app.get("/history").await.json;
+    assert_eq!(
+        column(&history["changes"], "action"),
+        ["update", "create", "create"]
+    );
 }

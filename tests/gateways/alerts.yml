@@ -104,7 +104,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: ill }
             exp_annotations:
-              summary: The rules file was refused. The last good rules hold, but a restart would fail.
+              summary: The rules file is not in force on this instance. /status says why.
 
   - interval: 1m
     input_series:
