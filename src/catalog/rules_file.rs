@@ -26,6 +26,10 @@ pub struct RulesFile {
 struct State {
     /// The version that was applied or refused; `None` while it has to be tried again.
     handled: Option<Stamp>,
+    /// That version's rules, if they were stored.
+    stored: Option<Arc<[RuleSpec]>>,
+    /// The generation of the rule set that they were last compared with.
+    compared: u64,
     fault: Option<Fault>,
 }
 
@@ -35,6 +39,10 @@ enum Fault {
     Refused(String),
     #[error("not applied yet: {0}")]
     Pending(Error),
+    #[error(
+        "overridden: the stored rules differ from it; does another instance have another file?"
+    )]
+    Overridden,
 }
 
 /// Tells versions of the file apart; `None` while there is no file.
@@ -84,7 +92,9 @@ impl RulesFile {
             } else {
                 0
             };
-            if at_rest >= POLLS_AT_REST && self.state.lock().handled != Some(stamp) {
+            if self.state.lock().handled == Some(stamp) {
+                self.compare().await;
+            } else if at_rest >= POLLS_AT_REST {
                 at_rest = 0;
                 if let Some(outcome) = self.apply(stamp).await {
                     self.report(outcome);
@@ -122,6 +132,7 @@ impl RulesFile {
         if self.stamp() != stamp {
             return None;
         }
+        self.state.lock().stored = None;
         let outcome = match specs {
             Ok(specs) => self.store(specs).await,
             Err(cause) => Err(Fault::Refused(cause)),
@@ -131,18 +142,44 @@ impl RulesFile {
     }
 
     async fn store(&self, specs: Vec<RuleSpec>) -> Result<(), Fault> {
-        let plan = |draft: &mut Draft| draft.apply(specs, Source::File, true);
+        let plan = |draft: &mut Draft| draft.apply(specs.clone(), Source::File, true);
         match self.catalog.edit("rules file", plan).await {
-            Ok(_) => Ok(()),
+            Ok(edited) => {
+                let mut state = self.state.lock();
+                (state.stored, state.compared) = (Some(specs.into()), edited.rules.generation);
+                Ok(())
+            }
             Err(outage @ Error::Unavailable(_)) => Err(Fault::Pending(outage)),
             Err(refused) => Err(Fault::Refused(refused.to_string())),
+        }
+    }
+
+    /// Only tells of a difference. If it wrote, instances with different files would take turns.
+    async fn compare(&self) {
+        let rules = self.catalog.rules();
+        let specs = {
+            let mut state = self.state.lock();
+            let has_moved =
+                std::mem::replace(&mut state.compared, rules.generation) != rules.generation;
+            state.stored.clone().filter(|_| has_moved)
+        };
+        let Some(specs) = specs else { return };
+        let rehearsing = tokio::task::spawn_blocking(move || {
+            let mut draft = Draft::new(&rules, 0);
+            draft.apply(specs.to_vec(), Source::File, true).is_ok()
+                && draft.into_changes().is_empty()
+        });
+        if let Ok(agrees) = rehearsing.await {
+            self.report(agrees.then_some(()).ok_or(Fault::Overridden));
         }
     }
 
     fn report(&self, outcome: Result<(), Fault>) {
         let (file, mut state) = (self.path.display(), self.state.lock());
         match (&state.fault, &outcome) {
-            (None, Ok(())) | (Some(Fault::Pending(_)), Err(Fault::Pending(_))) => {}
+            (None, Ok(()))
+            | (Some(Fault::Pending(_)), Err(Fault::Pending(_)))
+            | (Some(Fault::Overridden), Err(Fault::Overridden)) => {}
             (Some(_), Ok(())) => tracing::info!(%file, "the rules file is in force again"),
             (_, Err(Fault::Refused(cause))) => {
                 tracing::error!(%file, cause, "the rules file is refused; the last good rules hold")
