@@ -2,6 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::history::Version;
+use super::sql::to_json;
 use super::{Change, ChangeKind, Error, RuleSet};
 use crate::invalid::{Invalid, quoted};
 use crate::rule::{MAX_RULES, RuleSpec, Source};
@@ -19,14 +21,25 @@ struct Stored<'r> {
     id: i64,
     name: &'r str,
     source: Source,
+    /// The version in force.
     spec: Option<&'r RuleSpec>,
-    is_readable: bool,
+    /// What the row holds instead, if that cannot be read.
+    unreadable: Option<&'r str>,
 }
 
 impl<'r> Stored<'r> {
     fn counter_id(&self) -> Option<&'r str> {
         self.spec
             .map(|spec| spec.counter_id.as_deref().unwrap_or(&spec.name))
+    }
+
+    fn equals(&self, spec: Option<&RuleSpec>) -> bool {
+        self.unreadable.is_none() && self.spec == spec
+    }
+
+    fn version(&self) -> Option<Version> {
+        let unreadable = self.unreadable.map(str::to_owned);
+        unreadable.or_else(|| self.spec.map(to_json)).map(Version)
     }
 
     fn ensure_editable(&self) -> Result<(), Error> {
@@ -169,8 +182,7 @@ impl<'r> Draft<'r> {
             });
             taken.extend(spec.counter_id.clone());
             match old {
-                Some(old)
-                    if source == Source::Api && old.spec == Some(&spec) && old.is_readable => {}
+                Some(old) if source == Source::Api && old.equals(Some(&spec)) => {}
                 Some(old) => {
                     if source == Source::Api {
                         old.ensure_editable()?;
@@ -199,7 +211,7 @@ impl<'r> Draft<'r> {
                 name: &spec.name,
                 source: entry.source,
                 spec: Some(spec),
-                is_readable: true,
+                unreadable: None,
             }
         });
         readable.chain(rules.unreadable.iter().map(|row| {
@@ -209,7 +221,7 @@ impl<'r> Draft<'r> {
                 name: &row.name,
                 source: row.source,
                 spec,
-                is_readable: false,
+                unreadable: Some(&row.spec),
             }
         }))
     }
@@ -221,9 +233,7 @@ impl<'r> Draft<'r> {
         after: Option<RuleSpec>,
         source: Source,
     ) {
-        if old.is_some_and(|old| {
-            old.is_readable && old.source == source && old.spec == after.as_ref()
-        }) {
+        if old.is_some_and(|old| old.source == source && old.equals(after.as_ref())) {
             return;
         }
         let name = after
@@ -235,7 +245,7 @@ impl<'r> Draft<'r> {
             source,
             rule_name: name.unwrap_or_default().to_owned(),
             action: ChangeKind::between(old.is_some(), after.is_some()),
-            before: old.and_then(|old| old.spec.cloned()),
+            before: old.and_then(|old| old.version()),
             after,
         });
     }

@@ -1,7 +1,7 @@
 //! Changes to rules: as they are made, and as they are kept.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
@@ -28,6 +28,19 @@ impl ChangeKind {
     }
 }
 
+/// A rule's text as it is stored, so that nothing is lost of one that this release cannot read.
+#[derive(Debug)]
+pub(super) struct Version(pub String);
+
+impl Serialize for Version {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match serde_json::from_str::<&RawValue>(&self.0) {
+            Ok(json) if json.get().starts_with('{') => json.serialize(to),
+            _ => to.collect_map([("unreadable", &self.0)]),
+        }
+    }
+}
+
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Change {
     #[serde(skip)]
@@ -36,7 +49,8 @@ pub struct Change {
     pub source: Source,
     pub rule_name: String,
     pub action: ChangeKind,
-    pub before: Option<RuleSpec>,
+    #[schema(value_type = Option<RuleSpec>)]
+    pub(super) before: Option<Version>,
     pub after: Option<RuleSpec>,
 }
 
@@ -51,11 +65,10 @@ pub struct Record {
     /// The token's name, or `rules file`.
     pub by: String,
     pub action: ChangeKind,
-    // As stored, so that what a newer release wrote can still be shown.
     #[schema(value_type = Option<RuleSpec>)]
-    before: Option<Box<RawValue>>,
+    before: Option<Version>,
     #[schema(value_type = Option<RuleSpec>)]
-    after: Option<Box<RawValue>>,
+    after: Option<Version>,
 }
 
 /// One of the two versions that a change connects.
@@ -77,7 +90,7 @@ impl Record {
         after: Option<String>,
     ) -> Self {
         let action = ChangeKind::between(before.is_some(), after.is_some());
-        let [before, after] = [before, after].map(|json| RawValue::from_string(json?).ok());
+        let [before, after] = [before, after].map(|json| json.map(Version));
         Self {
             id,
             rule_id,
@@ -96,7 +109,7 @@ impl Record {
             Side::Before => &self.before,
             Side::After => &self.after,
         };
-        let spec = json.as_ref().map(|json| RuleSpec::from_stored(json.get()));
+        let spec = json.as_ref().map(|json| RuleSpec::from_stored(&json.0));
         spec.transpose().map_err(|cause| {
             Error::Conflict(Invalid::new(
                 "change",

@@ -34,6 +34,8 @@ pub struct Unreadable {
     pub error: String,
     #[serde(skip)]
     pub(super) source: Source,
+    #[serde(skip)]
+    pub(super) spec: Arc<str>,
 }
 
 #[derive(Debug, Default)]
@@ -206,6 +208,7 @@ impl RuleSet {
                         name: row.name.clone(),
                         error,
                         source: row.source,
+                        spec: row.spec.as_str().into(),
                     });
                 }
             }

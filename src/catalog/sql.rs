@@ -219,7 +219,7 @@ pub async fn store(
             .bind(change.rule_name.clone());
         let query = query.bind(now).bind(by.to_owned());
         query
-            .bind(change.before.as_ref().map(to_json))
+            .bind(change.before.as_ref().map(|before| before.0.clone()))
             .bind(change.after.as_ref().map(to_json))
     })
     .await

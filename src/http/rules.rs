@@ -184,7 +184,7 @@ pub async fn delete(app: State, headers: HeaderMap, id: RuleId) -> Result<Respon
     let deleted = edited.changes.pop().map(|change| RuleSpec {
         id: Some(id),
         name: change.rule_name,
-        ..change.before.unwrap_or_default()
+        ..RuleSpec::default()
     });
     Ok(body::json(&deleted))
 }

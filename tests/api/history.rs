@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::fixture::*;
-use crate::support::{Client, Reply};
+use crate::support::{App, Client, Postgres, Reply};
 
 async fn change_ids(client: &Client, path: &str) -> Vec<Value> {
     column(
@@ -119,5 +119,35 @@ async fn a_deleted_rule_comes_back_under_its_old_id_unless_its_name_is_taken() {
         );
         app.check(alice()).await.has(json!({"remaining": 3}));
         app.add_rule(per_user("next", 1, "1h")).await;
+    }
+}
+
+#[tokio::test]
+async fn an_unreadable_rule_is_kept_in_the_history_and_an_undo_does_not_delete() {
+    let postgres = Postgres::start().await;
+    let app = App::start(&["--database-url", &postgres.url()]).await;
+    let newer = per_user("r", 5, "1h").with(json!({"newer": 1}));
+    for (spec, shown) in [
+        (newer.to_string(), newer),
+        ("{oops".into(), json!({"unreadable": "{oops"})),
+    ] {
+        let insert = format!(
+            "INSERT INTO rules (id, name, source, spec, created_at, updated_at)
+             VALUES (1, 'r', 'api', '{spec}', 0, 0), (2, 's', 'api', '{spec}', 0, 0)"
+        );
+        postgres.execute(&insert).await;
+        app.put("/rule/1", per_user("r", 9, "1h")).await.expect(200);
+        app.delete("/rule/2").await.expect(200);
+        app.get("/history?page_size=2")
+            .await
+            .has(json!({"changes": [
+                {"action": "delete", "before": shown}, {"action": "update", "before": shown},
+            ]}));
+
+        let undo = json!({"change": change_ids(&app, "/rule/1").await[0]});
+        revert(&app, "/rule/1", undo)
+            .await
+            .problem(409, "cannot read");
+        app.delete("/rule/1").await.has(json!({"limit": 9}));
     }
 }
