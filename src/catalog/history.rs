@@ -71,6 +71,14 @@ pub struct Record {
     after: Option<Version>,
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct HistoryPage {
+    /// Newest first.
+    pub changes: Vec<Record>,
+    /// `before` for the next page; null on the last.
+    pub next: Option<i64>,
+}
+
 /// One of the two versions that a change connects.
 #[derive(Clone, Copy, Debug, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

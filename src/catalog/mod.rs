@@ -17,7 +17,7 @@ use arc_swap::ArcSwap;
 use database::{Database, Session};
 pub use database::{Health, Location};
 pub use draft::Draft;
-pub use history::{Change, ChangeKind, Record, Side};
+pub use history::{Change, ChangeKind, HistoryPage, Record, Side};
 pub use rule_set::{Entry, RuleSet, Unreadable};
 pub use rules_file::RulesFile;
 use sql::Delta;
@@ -218,7 +218,7 @@ impl Catalog {
         rule: Option<i64>,
         before: i64,
         count: usize,
-    ) -> Result<Vec<Record>, Error> {
+    ) -> Result<HistoryPage, Error> {
         let mut session = self.database.session().await?;
         let records = async {
             self.catch_up(&mut session.connection, session.is_new)

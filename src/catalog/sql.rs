@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Row as _};
 
-use super::{Change, Error, Record};
+use super::{Change, Error, HistoryPage, Record};
 use crate::rule::{RuleSpec, Source};
 
 /// How long the database may stay silent. Writes promise an answer within three seconds.
 const PATIENCE: Duration = Duration::from_millis(2500);
 /// SQLite takes time in the square of a statement's numbered parameters.
 const ROWS_PER_STATEMENT: usize = 50;
+/// A page of the history ends with the change that takes it past this.
+const PAGE_BYTES: i64 = 8 << 20;
 
 type Query = sqlx::query::Query<'static, Any, AnyArguments>;
 
@@ -225,34 +227,55 @@ pub async fn store(
     .await
 }
 
+fn select_changes(columns: &str, rule: Option<i64>, before: i64, count: usize) -> Query {
+    let of_rule = rule.map_or("", |_| "AND rule_id = $3");
+    let text = format!(
+        "SELECT {columns} FROM rule_changes WHERE id < $1 {of_rule} ORDER BY id DESC LIMIT $2"
+    );
+    let query = sqlx::query(AssertSqlSafe(text))
+        .bind(before)
+        .bind(count as i64);
+    rule.into_iter().fold(query, Query::bind)
+}
+
+/// Measures first, so that the database never sends what the page has no room for.
 pub async fn history(
     connection: &mut AnyConnection,
     rule: Option<i64>,
     before: i64,
     count: usize,
-) -> Result<Vec<Record>, Error> {
-    let text = format!(
-        "SELECT id, rule_id, rule_name, changed_at, changed_by, spec_before, spec_after
-         FROM rule_changes WHERE id < $1 {} ORDER BY id DESC LIMIT $2",
-        if rule.is_some() {
-            "AND rule_id = $3"
-        } else {
-            ""
-        }
-    );
-    let query = sqlx::query(AssertSqlSafe(text))
-        .bind(before)
-        .bind(count as i64);
-    let mut records = Vec::new();
+) -> Result<HistoryPage, Error> {
+    let sizes = "id, CAST(COALESCE(octet_length(spec_before), 0)
+                        + COALESCE(octet_length(spec_after), 0) AS BIGINT)";
+    let (mut ids, mut bytes, mut next) = (Vec::<i64>::new(), 0, None);
     each_row(
         connection,
-        rule.into_iter().fold(query, Query::bind),
+        select_changes(sizes, rule, before, count + 1),
         |row| {
-            let (id, rule_id, rule_name, at, by, before, after) = sqlx::FromRow::from_row(&row)?;
-            records.push(Record::new(id, rule_id, rule_name, (at, by), before, after));
+            if ids.len() < count && bytes < PAGE_BYTES {
+                ids.push(row.try_get(0)?);
+                bytes += row.try_get::<i64, _>(1)?;
+            } else {
+                next = ids.last().copied();
+            }
             Ok(())
         },
     )
     .await?;
-    Ok(records)
+
+    let columns = "id, rule_id, rule_name, changed_at, changed_by, spec_before, spec_after";
+    // A change made since then must not push the page along.
+    let before = ids.first().map_or(before, |newest| newest + 1);
+    let mut changes = Vec::new();
+    each_row(
+        connection,
+        select_changes(columns, rule, before, ids.len()),
+        |row| {
+            let (id, rule_id, rule_name, at, by, before, after) = sqlx::FromRow::from_row(&row)?;
+            changes.push(Record::new(id, rule_id, rule_name, (at, by), before, after));
+            Ok(())
+        },
+    )
+    .await?;
+    Ok(HistoryPage { changes, next })
 }

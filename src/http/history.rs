@@ -13,7 +13,7 @@ use super::body::{self, MAX_CHECK_MIB};
 use super::rules::RuleId;
 use super::{App, Problem, State, paging};
 use crate::access::Role;
-use crate::catalog::{Record, Side};
+use crate::catalog::{HistoryPage, Side};
 use crate::rule::{RuleSpec, required};
 
 #[derive(Deserialize, IntoParams)]
@@ -23,34 +23,25 @@ pub struct HistoryQuery {
     /// The previous page's `next`.
     #[param(value_type = Option<i64>)]
     before: Option<String>,
-    /// 100 by default.
+    /// 100 by default. A page also ends once it passes 8 MiB.
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
     page_size: Option<String>,
 }
 
 type Paged = Result<Query<HistoryQuery>, QueryRejection>;
 
-#[derive(Serialize, ToSchema)]
-struct HistoryPage {
-    /// Newest first.
-    changes: Vec<Record>,
-    /// `before` for the next page; null on the last.
-    next: Option<i64>,
-}
-
 async fn page(app: &App, rule: Option<i64>, query: Paged) -> Result<Response, Problem> {
     let query = query?;
     let before = paging::number("before", query.before.as_deref())?;
     let size = paging::page_size(query.page_size.as_deref())?;
-    let mut changes = app
+    let page = app
         .catalog
-        .history(rule, before.unwrap_or(i64::MAX), size + 1)
+        .history(rule, before.unwrap_or(i64::MAX), size)
         .await?;
-    if let (Some(id), None, []) = (rule, before, changes.as_slice()) {
+    if let (Some(id), None, []) = (rule, before, page.changes.as_slice()) {
         app.catalog.rules().get(id)?;
     }
-    let next = paging::cut(&mut changes, size, |record| Some(record.id));
-    Ok(body::json(&HistoryPage { changes, next }))
+    body::off_thread(move || body::json(&page)).await
 }
 
 /// List recent changes to all rules
@@ -132,6 +123,7 @@ pub async fn revert(
         .catalog
         .history(Some(id), change.saturating_add(1), 1)
         .await?
+        .changes
         .pop();
     let missing = || {
         Problem::new(

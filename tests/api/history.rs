@@ -151,3 +151,23 @@ async fn an_unreadable_rule_is_kept_in_the_history_and_an_undo_does_not_delete()
         app.delete("/rule/1").await.has(json!({"limit": 9}));
     }
 }
+
+#[tokio::test]
+async fn a_page_of_large_changes_ends_early_and_the_next_has_the_rest() {
+    let users: Vec<_> = (0..10_000).map(|n| format!("{n:0250}")).collect();
+    let rule = |limit| per_user("r", limit, "1h").with(json!({"match": {"users": users}}));
+    for app in both_databases().await {
+        let path = app.add_rule(rule(1)).await;
+        for limit in 2..=4 {
+            app.put(&path, rule(limit)).await.expect(200);
+        }
+        let first = app.get("/history").await.json;
+        assert_eq!(column(&first["changes"], "id"), [4, 3]);
+        let rest = app
+            .get(&format!("{path}/history?before={}", first["next"]))
+            .await
+            .json;
+        assert_eq!(column(&rest["changes"], "id"), [2, 1]);
+        assert_eq!(rest["next"], Value::Null);
+    }
+}
