@@ -87,6 +87,7 @@ impl Service {
                     access,
                     metrics,
                 },
+                settings.edge.body_timeout,
                 traces.clone(),
             );
             health.set(catalog.rules().is_loaded()).await;

@@ -5,18 +5,22 @@ mod translate;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use call::Call;
 use envoy_types::pb::envoy::service::ratelimit::v3::RateLimitResponse;
-use hyper::body::Incoming;
+use futures_util::stream;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Body, Incoming};
+use tokio::time::timeout_at;
 use tonic::service::Routes;
 use tonic::{Request, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::{HealthReporter, health_reporter};
 use tonic_prost::ProstCodec;
-use tower::{ServiceExt, service_fn};
+use tower::{BoxError, ServiceExt, service_fn};
 
 use crate::access::{Access, Refusal, Role};
 use crate::catalog::Catalog;
@@ -40,6 +44,7 @@ pub struct Decider {
 pub struct Grpc {
     decider: Decider,
     others: Routes,
+    body_timeout: Duration,
     traces: Option<Traces>,
 }
 
@@ -58,12 +63,13 @@ impl Health {
 }
 
 impl Grpc {
-    pub fn new(decider: Decider, traces: Option<Traces>) -> (Self, Health) {
+    pub fn new(decider: Decider, body_timeout: Duration, traces: Option<Traces>) -> (Self, Health) {
         let (reporter, health) = health_reporter();
         (
             Self {
                 decider,
                 others: Routes::new(health).prepare(),
+                body_timeout,
                 traces,
             },
             Health(reporter),
@@ -71,8 +77,19 @@ impl Grpc {
     }
 }
 
+/// Fails the call if it is not whole in time. Deciding it and answering may take longer.
+fn with_deadline(body: Incoming, patience: Duration) -> impl Body<Data = Bytes, Error = BoxError> {
+    let deadline = tokio::time::Instant::now() + patience;
+    StreamBody::new(stream::try_unfold(body, move |mut body| async move {
+        let late = |_| Status::deadline_exceeded("the call did not arrive in time");
+        let frame = timeout_at(deadline, body.frame()).await.map_err(late)?;
+        Ok::<_, BoxError>(frame.transpose()?.map(|frame| (frame, body)))
+    }))
+}
+
 impl Handler for Grpc {
     async fn handle(&self, request: hyper::Request<Incoming>, _: SocketAddr) -> Response {
+        let request = request.map(|body| with_deadline(body, self.body_timeout));
         if request.uri().path() != METHOD {
             return self.others.clone().oneshot(request).await.into_response();
         }
@@ -117,13 +134,14 @@ impl Decider {
                 "descriptors: a call holds at most 1,000",
             ));
         }
+        let domain = String::from_utf8_lossy(&call.domain);
         let checks = |is_refund: bool| -> Vec<_> {
             let descriptors = call
                 .descriptors
                 .iter()
                 .filter(|one| one.is_negative_hits == is_refund);
             descriptors
-                .map(|descriptor| translate::check(call, descriptor))
+                .map(|descriptor| translate::check(call, &domain, descriptor))
                 .collect()
         };
         let (refunds, charges) = (checks(true), checks(false));

@@ -13,7 +13,8 @@ use crate::limiter::Decision;
 use crate::request::{Attributes, Check, Cost, MAX_COST, Path, canonical_method, parse_address};
 use crate::rule::{Span, Window};
 
-pub fn check<'a>(call: &'a Call, descriptor: &'a Descriptor) -> Check<'a> {
+/// `domain` is the call's as text, which all of its checks share.
+pub fn check<'a>(call: &Call, domain: &'a str, descriptor: &'a Descriptor) -> Check<'a> {
     // For the whole call 0 means 1; for one descriptor it means "only look".
     let hits = descriptor
         .hits_addend
@@ -29,7 +30,7 @@ pub fn check<'a>(call: &'a Call, descriptor: &'a Descriptor) -> Check<'a> {
         cannot_wait: true,
         ..Check::default()
     };
-    let mut attributes = vec![("domain".into(), String::from_utf8_lossy(&call.domain))];
+    let mut attributes = vec![("domain".into(), domain.into())];
     // Backwards, so that of two entries with one key the first counts.
     for entry in descriptor
         .entries

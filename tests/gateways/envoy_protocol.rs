@@ -8,14 +8,23 @@ use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimit
 use http_body_util::BodyExt;
 use prost::Message;
 use serde_json::json;
+use tonic::transport::Channel;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 use tower::ServiceExt;
 
 use crate::envoy_client::{Limiter, OK, costing, descriptor, header, refund, request, statuses};
-use crate::support::{ADMIN_TOKEN, Redis};
+use crate::support::{ADMIN_TOKEN, Daemon, Redis};
 use crate::{hourly, repository_file};
+
+const METHOD: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
+
+fn raw_call(method: &str, body: axum::body::Body) -> hyper::Request<tonic::body::Body> {
+    hyper::Request::post(method)
+        .body(tonic::body::Body::new(body))
+        .unwrap()
+}
 
 #[tokio::test]
 async fn a_call_is_all_or_nothing_with_a_status_per_descriptor_on_both_stores() {
@@ -121,10 +130,8 @@ async fn a_value_that_is_not_utf8_is_still_limited() {
     *bytes.last_mut().unwrap() = 0xff;
     // The generated client takes only valid strings, so the gRPC frame is written here.
     let frame = [&[0, 0, 0, 0, bytes.len() as u8], &bytes[..]].concat();
-    let method = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
     for code in [OK, OverLimit] {
-        let body = tonic::body::Body::new(axum::body::Body::from(frame.clone()));
-        let call = hyper::Request::post(method).body(body).unwrap();
+        let call = raw_call(METHOD, frame.clone().into());
         let answer = limiter.channel.clone().oneshot(call).await.unwrap();
         assert_eq!(answer.headers().get("grpc-status"), None);
         let frame = answer.into_body().collect().await.unwrap().to_bytes();
@@ -134,6 +141,53 @@ async fn a_value_that_is_not_utf8_is_still_limited() {
                 .overall_code(),
             code
         );
+    }
+}
+
+#[tokio::test]
+async fn a_domain_that_is_not_utf8_is_held_once_for_all_descriptors() {
+    let daemon = Daemon::start(&["--grpc-listen", "127.0.0.1:0"]).await;
+    let peak_kib = || -> u64 {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", daemon.process.id())).unwrap();
+        let mut words = status
+            .split_whitespace()
+            .skip_while(|word| *word != "VmHWM:");
+        words.nth(1).unwrap().parse().unwrap()
+    };
+    let call = RateLimitRequest {
+        domain: "?".repeat(50_000),
+        ..request(&vec![descriptor("a=b"); 1000])
+    };
+    let mut bytes = call.encode_to_vec();
+    bytes
+        .iter_mut()
+        .filter(|byte| **byte == b'?')
+        .for_each(|byte| *byte = 0xff);
+    let frame = [&[0][..], &(bytes.len() as u32).to_be_bytes(), &bytes].concat();
+    let endpoint = Channel::from_shared(format!("http://{}", daemon.grpc_addr.unwrap()));
+    let channel = endpoint.unwrap().connect().await.unwrap();
+
+    let before = peak_kib();
+    let answer = channel
+        .oneshot(raw_call(METHOD, frame.into()))
+        .await
+        .unwrap();
+    assert_eq!(answer.headers().get("grpc-status"), None);
+    // A copy for each descriptor would be 150 MB.
+    assert!(peak_kib() - before < 50_000);
+}
+
+#[tokio::test]
+async fn a_call_that_never_arrives_ends_at_the_body_timeout() {
+    let limiter = Limiter::start(&["--body-timeout", "100ms"]).await;
+    for method in [METHOD, "/grpc.health.v1.Health/Check"] {
+        let silence = futures_util::stream::pending::<std::io::Result<Vec<u8>>>();
+        let call = raw_call(method, axum::body::Body::from_stream(silence));
+        let answering = limiter.channel.clone().oneshot(call);
+        let answer = tokio::time::timeout(std::time::Duration::from_secs(30), answering).await;
+        let status = tonic::Status::from_header_map(answer.unwrap().unwrap().headers());
+        assert_eq!(status.unwrap().code(), tonic::Code::DeadlineExceeded);
     }
 }
 
