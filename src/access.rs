@@ -21,7 +21,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a name, a role and a token")]
 pub struct Token {
     pub name: String,
     pub role: Role,

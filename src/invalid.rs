@@ -41,6 +41,17 @@ pub fn quoted(text: &str) -> String {
     format!("{:?}", shortened(text))
 }
 
+/// For a key that is not known. Unless it looks like one, a slip may have run a secret into it.
+pub fn unknown_key(key: &str) -> String {
+    match key
+        .bytes()
+        .all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'-'))
+    {
+        true => format!("unknown key `{key}`"),
+        false => "unknown key (not shown, as it may hold a secret)".to_owned(),
+    }
+}
+
 pub fn shortened(text: &str) -> String {
     match text.char_indices().nth(120) {
         Some((end, _)) => format!("{}…", &text[..end]),

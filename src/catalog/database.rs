@@ -15,8 +15,17 @@ use url::Url;
 
 use super::Error;
 use super::sql::{self, promptly};
+use crate::invalid::unknown_key;
 
 const MIGRATION_PATIENCE: Duration = Duration::from_secs(60);
+/// What sqlx takes in a URL, besides `options[NAME]`. It would pass over any other key, such as a
+/// misspelt `sslmode`, and log its value.
+#[rustfmt::skip]
+const URL_KEYS: &[&str] = &[
+    "sslmode", "ssl-mode", "sslrootcert", "ssl-root-cert", "ssl-ca", "sslcert", "ssl-cert",
+    "sslkey", "ssl-key", "host", "hostaddr", "port", "dbname", "user", "password",
+    "application_name", "options", "statement-cache-capacity",
+];
 
 pub struct Location {
     url: Url,
@@ -46,7 +55,19 @@ impl Location {
             .ok()
             .filter(|url| matches!(url.scheme(), "postgres" | "postgresql"));
         let url = url.ok_or("expected postgres://user:password@host:5432/database")?;
-        PgConnectOptions::from_url(&url).map_err(|error| error.to_string())?;
+        let is_known = |key: &str| {
+            URL_KEYS.contains(&key) || (key.starts_with("options[") && key.ends_with(']'))
+        };
+        if let Some((key, _)) = url.query_pairs().find(|(key, _)| !is_known(key)) {
+            return Err(format!(
+                "{}; expected one of {}",
+                unknown_key(&key),
+                URL_KEYS.join(", ")
+            ));
+        }
+        // Its errors quote the value.
+        PgConnectOptions::from_url(&url)
+            .map_err(|_| "a value, such as that of sslmode or port, is not valid")?;
         Ok(url)
     }
 

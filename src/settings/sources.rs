@@ -6,10 +6,11 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use clap::{Arg, ArgMatches};
-use serde::de::{Error, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::access::Token;
+use crate::invalid::unknown_key;
 
 const VARIABLE_PREFIX: &str = "RATELIMITD_";
 
@@ -190,8 +191,63 @@ impl Several {
 impl File {
     fn read(path: &Path) -> anyhow::Result<Self> {
         let text = crate::files::read_text(path)?;
-        let file = crate::files::parse_yaml(&text).map_err(anyhow::Error::msg)?;
+        let file =
+            crate::files::parse_yaml(&text).map_err(|error| anyhow!(without_found(&error)))?;
         Ok(file.unwrap_or_default())
+    }
+}
+
+/// Takes what was found, which may be a secret, out of serde's "…: found, expected …".
+fn without_found(error: &str) -> String {
+    let faults = [
+        "invalid type",
+        "invalid value",
+        "unknown field",
+        "unknown variant",
+    ];
+    let first = faults
+        .iter()
+        .filter_map(|fault| Some(error.find(fault)? + fault.len()))
+        .min();
+    let Some(end) = first else {
+        return error.to_owned();
+    };
+    let expected = error.rfind(", expected ").map_or("", |at| &error[at..]);
+    // The parser gives no place for a fault at the very start.
+    let place = if expected.contains(" at line ") {
+        ""
+    } else {
+        " at line 1"
+    };
+    format!("{}{expected}{place}", &error[..end])
+}
+
+/// Reads a setting's key. It refuses while the parser is still on it, so that the fault gets its line.
+struct Key;
+
+impl<'de> DeserializeSeed<'de> for Key {
+    type Value = String;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<String, D::Error> {
+        from.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for Key {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a setting's name")
+    }
+
+    fn visit_str<E: Error>(self, written: &str) -> Result<String, E> {
+        let key = written.trim().to_lowercase().replace('-', "_");
+        let is_setting = key != "config" && SETTINGS.iter().any(|setting| setting.0 == key);
+        if is_setting || key == "tokens" {
+            Ok(key)
+        } else {
+            Err(E::custom(unknown_key(written)))
+        }
     }
 }
 
@@ -210,11 +266,10 @@ impl<'de> Visitor<'de> for File {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         let mut seen = std::collections::HashSet::new();
-        while let Some(written) = map.next_key::<String>()? {
-            let key = written.trim().to_lowercase().replace('-', "_");
+        while let Some(key) = map.next_key_seed(Key)? {
             if !seen.insert(key.clone()) {
                 return Err(Error::custom(format!(
-                    "`{written}` is given twice in the settings"
+                    "`{key}` is given twice in the settings"
                 )));
             }
             let text = match key.as_str() {
@@ -227,14 +282,7 @@ impl<'de> Visitor<'de> for File {
                     .map(Several::joined)
                     .filter(|text| !text.is_empty()),
                 // As a string, so that a token like 0123 or 1e5 stays as it was written.
-                _ if key != "config" && SETTINGS.iter().any(|setting| setting.0 == key) => {
-                    Some(map.next_value::<Option<String>>()?.unwrap_or_default())
-                }
-                _ => {
-                    return Err(Error::custom(format!(
-                        "unknown key `{written}` in the settings"
-                    )));
-                }
+                _ => Some(map.next_value::<Option<String>>()?.unwrap_or_default()),
             };
             self.values.extend(text.map(|text| (key, text)));
         }

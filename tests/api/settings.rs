@@ -79,7 +79,40 @@ async fn a_mistake_stops_start_up_and_is_named() {
         ("redis_timeout: soon", "", "redis_timeout"),
         ("max_counters: [1]", "", "max_counters"),
         ("a: b: c", "", "settings.yaml"),
-        ("tokens: [{name: a, role: root, token: t}]", "", "root"),
+        (
+            "tokens: [{name: a, role: hunter2, token: t}]",
+            "",
+            "tokens[0].role",
+        ),
+        ("admin_token:hunter2", "", "line 1"),
+        ("{threads: 1,\n admin_token:hunter2}", "", "line 2"),
+        ("threads: 1\ntokens: [hunter2]", "", "line 2"),
+        ("tokens: hunter2", "", "expected a sequence"),
+        (
+            "tokens: [{name: a, role: admin, token:hunter2}]",
+            "",
+            "tokens[0]",
+        ),
+        (
+            "database_url: postgres://127.0.0.1:1/db?sslpassword=hunter2",
+            "",
+            "`sslpassword`",
+        ),
+        (
+            "database_url: postgres://127.0.0.1:1/db?ssl_mode=verify-full",
+            "",
+            "`ssl_mode`",
+        ),
+        (
+            "database_url: postgres://127.0.0.1:1/db?password:hunter2",
+            "",
+            "unknown key",
+        ),
+        (
+            "database_url: postgres://127.0.0.1:1/db?sslmode=require;password=hunter2",
+            "",
+            "sslmode",
+        ),
         ("", "RATELIMITD_REDIS_ULR=x", "RATELIMITD_REDIS_ULR"),
         ("", "RATELIMITD_REDIS_TIMEOUT=soon", "redis_timeout"),
         // A secret that failed to arrive must not leave the checks open.
