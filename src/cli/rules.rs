@@ -154,6 +154,10 @@ async fn update(
     unset
         .iter()
         .try_for_each(|field| fields::remove(&mut rule, field))?;
+    // The service fills in the default, and a window of a month has another.
+    if rule["algorithm"] == "sliding_window" {
+        fields::remove(&mut rule, "algorithm")?;
+    }
     fields.write_into(&mut rule)?;
     let mut request = client.put(&path, &rule);
     // So that an edit made since the read is not silently undone.

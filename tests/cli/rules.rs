@@ -95,3 +95,16 @@ async fn listing_and_naming_go_past_the_first_page() {
         1001
     );
 }
+
+#[tokio::test]
+async fn a_window_becomes_a_month_unless_another_algorithm_was_chosen() {
+    let service = Daemon::start(&[]).await;
+    admin(&service, PER_USER).succeeds();
+    admin(&service, "rules update 1 --window month").shows(&["sliding_window -> fixed_window"]);
+    admin(
+        &service,
+        "rules update 1 --window 1h --algorithm token_bucket",
+    )
+    .succeeds();
+    admin(&service, "rules update 1 --window month").fails(2, "algorithm");
+}
