@@ -2,9 +2,9 @@
 //! passes through [`printable`] on its way to the terminal.
 
 use std::io::{self, Write};
-use std::time::Duration;
 
 use comfy_table::{Table, presets};
+use jiff::{Span, SpanRound, Unit};
 use serde_json::Value;
 
 use super::failure::{Exit, Failure};
@@ -83,7 +83,11 @@ pub fn duration(millis: &Value) -> Option<String> {
     } else {
         millis.next_multiple_of(1000)
     };
-    Some(humantime::format_duration(Duration::from_millis(rounded)).to_string())
+    let span = Span::new()
+        .try_milliseconds(i64::try_from(rounded).ok()?)
+        .ok()?;
+    let up_to_days = SpanRound::new().largest(Unit::Day).days_are_24_hours();
+    Some(format!("{:#}", span.round(up_to_days).ok()?))
 }
 
 /// A time in UTC, to the second.
