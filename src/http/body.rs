@@ -91,7 +91,13 @@ pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Invalid> {
             .err()
             .map(|error| error.path().to_string())
             .unwrap_or_default();
-        let field = path.trim_end_matches(['.', '?']);
+        // The path of a missing field ends at the object that lacks it.
+        let message = error.to_string();
+        let missing = message
+            .strip_prefix("missing field `")
+            .and_then(|rest| rest.split('`').next());
+        let path = format!("{path}.{}", missing.unwrap_or_default());
+        let field = path.trim_end_matches(['.', '?']).trim_start_matches('.');
         match error.is_data() {
             true => Invalid::new(field, error),
             false => Invalid::new(field, format!("malformed JSON: {error}")),

@@ -189,3 +189,18 @@ async fn no_more_than_100_000_rules_are_kept() {
     assert!(reply.text.replace(',', "").contains("100000"), "{reply:?}");
     assert!(rule_names(&app).await.is_empty());
 }
+
+#[tokio::test]
+async fn a_missing_name_is_the_field_at_fault() {
+    let app = Rig::embedded(&[]).await;
+    let rule = json!({"limit": 1, "window": "1m", "subject": "user"});
+    for (path, body, field) in [
+        ("/apply", json!({"rules": [rule]}), "rules[0].name"),
+        ("/rule", rule, "name"),
+    ] {
+        app.post(path, body)
+            .await
+            .problem(400, "missing")
+            .has(json!({"field": field}));
+    }
+}
