@@ -214,13 +214,14 @@ pub async fn find(client: &Client, name_or_id: &str) -> Result<Value, Failure> {
 
 /// The rule's path in the API. A number that is no rule's name is taken as an id.
 pub async fn path_of(client: &Client, name_or_id: &str) -> Result<String, Failure> {
-    let (rules, shown) = (all(client).await?, quoted(name_or_id));
-    let named = rules.iter().find(|rule| rule["name"] == name_or_id);
+    let query = [("name", name_or_id)];
+    let page = client.json(client.get("/rule").query(&query)).await?;
+    let shown = quoted(name_or_id);
     let id = match (
-        named.and_then(|rule| rule["id"].as_i64()),
+        page["rules"][0]["id"].as_i64(),
         name_or_id.parse::<i64>().ok(),
     ) {
-        (Some(named), Some(id)) if named != id && rules.iter().any(|rule| rule["id"] == id) => {
+        (Some(named), Some(id)) if named != id && exists(client, id).await? => {
             let cause = format!("{shown} is the name of rule {named} and the id of another");
             return Err(Failure::invalid(
                 cause + "; give the first by id, or the other by name",
@@ -235,4 +236,13 @@ pub async fn path_of(client: &Client, name_or_id: &str) -> Result<String, Failur
         }
     };
     Ok(format!("/rule/{id}"))
+}
+
+async fn exists(client: &Client, id: i64) -> Result<bool, Failure> {
+    match client.send(client.get(&format!("/rule/{id}"))).await {
+        Err(failure) if failure.exit == Exit::NotFound => Ok(false),
+        // A conflict is a rule that cannot be read.
+        Err(failure) if failure.exit != Exit::Conflict => Err(failure),
+        _ => Ok(true),
+    }
 }

@@ -65,6 +65,8 @@ pub async fn create(app: State, headers: HeaderMap, body: Body) -> Result<Respon
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct PageQuery {
+    /// Only the rule with exactly this name.
+    name: Option<String>,
     /// The previous page's `next`.
     #[param(value_type = Option<i64>)]
     after: Option<String>,
@@ -94,7 +96,7 @@ pub async fn list(
     query: Result<Query<PageQuery>, QueryRejection>,
 ) -> Result<Response, Problem> {
     app.require(Role::Viewer, &headers)?;
-    let query = query?;
+    let Query(query) = query?;
     let after = paging::number("after", query.after.as_deref())?.unwrap_or(i64::MIN);
     let size = paging::page_size(query.page_size.as_deref())?;
     let all = app.catalog.latest_rules().await?;
@@ -102,6 +104,12 @@ pub async fn list(
         let following = &all.entries[all.entries.partition_point(|entry| entry.id <= after)..];
         let mut rules = following
             .iter()
+            .filter(|entry| {
+                query
+                    .name
+                    .as_deref()
+                    .is_none_or(|name| entry.rule.name() == name)
+            })
             .take(size + 1)
             .map(|entry| entry.view())
             .collect();

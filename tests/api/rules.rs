@@ -255,3 +255,18 @@ async fn rules_survive_a_restart() {
     assert_eq!(app.get("/rule").await.json, before);
     app.check(user("x")).await.expect(429);
 }
+
+#[tokio::test]
+async fn a_rule_is_found_by_its_exact_name() {
+    let app = Rig::embedded(&[]).await;
+    for name in ["a", "a&b c", "z"] {
+        app.add_rule(per_user(name, 1, "1h")).await;
+    }
+    for (name, ids) in [("a", &[1][..]), ("a%26b%20c", &[2]), ("A", &[]), ("", &[])] {
+        let page = app
+            .get(&format!("/rule?name={name}"))
+            .await
+            .has(json!({"next": null}));
+        assert_eq!(column(&page.json["rules"], "id"), ids);
+    }
+}
