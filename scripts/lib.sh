@@ -4,20 +4,48 @@
 # Debian keeps servers off an ordinary user's PATH.
 PATH=$PATH:/usr/sbin
 
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Those of the tests' servers that are installed as a service of this machine.
+installed_services() {
+  local pair
+  for pair in nginx:nginx-common postgresql:postgresql-common prometheus:prometheus \
+    redis-server:redis-server; do
+    case $(dpkg-query -W -f '${db:Status-Status}' "${pair#*:}" 2>/dev/null) in
+    '' | not-installed | config-files) ;;
+    *) echo "${pair%%:*}" ;;
+    esac
+  done
+}
+
+# Debian starts and enables each server that it installs. Tests start their own, so the new ones
+# are switched off again, also after an install that failed halfway.
+apt_install() {
+  local packages=("$@") before service status=0
+  as_root apt-get update -qq || return
+  # Debian 12 has promtool only as a part of the server.
+  apt-cache show promtool &>/dev/null || packages=("${packages[@]/#promtool/prometheus}")
+  before=$(installed_services)
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${packages[@]}" || status=$?
+  for service in $(installed_services | grep -vxF "$before"); do
+    as_root service "$service" stop || echo "Could not stop the new $service service" >&2
+    as_root update-rc.d "$service" disable || echo "Could not disable the new $service service" >&2
+  done
+  return "$status"
+}
+
 # Each argument is program:debian-package; the program may be a path with a wildcard. Installs
 # what is missing where apt allows, and otherwise names it.
 require_programs() {
-  local pair missing=() as_root=()
+  local pair missing=()
   for pair in "$@"; do
     command -v "${pair%%:*}" >/dev/null || compgen -G "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
   done
   ((${#missing[@]})) || return 0
-  ((EUID == 0)) || as_root=(sudo)
-  if command -v apt-get >/dev/null && "${as_root[@]}" apt-get update -qq &&
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-      apt-get install -y -qq --no-install-recommends "${missing[@]}"; then
-    return 0
-  fi
+  command -v apt-get >/dev/null && apt_install "${missing[@]}" && return 0
   echo "Please install these packages (Debian's names), then try again: ${missing[*]}" >&2
   return 1
 }
