@@ -1,5 +1,6 @@
 //! Counters in memory across restarts and crashes.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 
@@ -83,8 +84,6 @@ async fn a_crash_while_saving_leaves_a_whole_snapshot_and_no_litter() {
         batch_passes(&service, users(thousand * 1000..(thousand + 1) * 1000)).await;
     }
     service.terminate().await;
-    let files = |service: &Daemon| fs::read_dir(&service.dir).unwrap().count();
-    let files_before = files(&service);
 
     for round in 0..8 {
         service = service.restart().await;
@@ -99,7 +98,14 @@ async fn a_crash_while_saving_leaves_a_whole_snapshot_and_no_litter() {
             .expect(200);
     }
     service.terminate().await;
-    assert_eq!(files(&service), files_before);
+    let names = fs::read_dir(&service.dir)
+        .unwrap()
+        .map(|file| file.unwrap().file_name());
+    let is_sqlite = |name: &OsString| name.to_string_lossy().starts_with("rules.db");
+    assert_eq!(
+        names.filter(|name| !is_sqlite(name)).collect::<Vec<_>>(),
+        ["counters.snapshot"]
+    );
 }
 
 #[tokio::test]
