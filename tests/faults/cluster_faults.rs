@@ -199,3 +199,13 @@ async fn any_living_seed_is_enough_to_start() {
     cluster.nodes[0].restart().await;
     wait_until_enforcing(&service).await;
 }
+
+#[tokio::test]
+async fn a_node_that_knows_only_some_slots_does_not_switch_off_the_rest() {
+    let (cluster, uninformed) = tokio::join!(Cluster::start(), Cluster::uninformed_node());
+    let url = format!("{},{}", uninformed.url(), cluster.nodes[0].address());
+    let service = on_redis(&url, LONG_TIMEOUT).await;
+    service.add_rule(per_user(1)).await;
+
+    assert_eq!(batch_passes(&service, users(0..90)).await, 90);
+}

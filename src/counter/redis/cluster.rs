@@ -1,5 +1,6 @@
 //! Recognises a Cluster, and follows its slots.
 
+use std::cmp::max_by_key;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use super::link::{Fault, Link};
 use super::routes::Router;
 use super::target::Address;
 
+const SLOTS: usize = 16384;
 const WHEN_HEALTHY: Duration = Duration::from_secs(5);
 const WHEN_FAILING: Duration = Duration::from_millis(150);
 
@@ -68,7 +70,8 @@ pub async fn follow(router: Arc<Router>, looked: CancellationToken) {
     }
 }
 
-/// Asks one node, and the next whenever one is slow. `None` if no Cluster answers.
+/// Asks one node, and the next whenever one is slow or, like a node that has only just joined,
+/// does not know every slot. `None` if no Cluster answers.
 async fn ask_any(router: &Router, nodes: &[Address]) -> Option<Vec<SlotRange>> {
     let attempts = (0..).zip(nodes).map(|(turn, address)| async move {
         if turn > 0 {
@@ -79,12 +82,19 @@ async fn ask_any(router: &Router, nodes: &[Address]) -> Option<Vec<SlotRange>> {
         ask(link, address, context.dialer.patience).await
     });
     let mut attempts: FuturesUnordered<_> = attempts.collect();
-    while let Some(attempt) = attempts.next().await {
-        if let Some(ranges) = attempt.ok().filter(|ranges| !ranges.is_empty()) {
-            return Some(ranges);
-        }
+    let mut fullest = Vec::new();
+    while slots_covered(&fullest) < SLOTS
+        && let Some(attempt) = attempts.next().await
+    {
+        fullest = max_by_key(fullest, attempt.unwrap_or_default(), |ranges| {
+            slots_covered(ranges)
+        });
     }
-    None
+    (!fullest.is_empty()).then_some(fullest)
+}
+
+fn slots_covered(ranges: &[SlotRange]) -> usize {
+    ranges.iter().map(|range| range.slots.len()).sum()
 }
 
 async fn ask(mut link: Link, asked: &Address, patience: Duration) -> Result<Vec<SlotRange>, Fault> {
