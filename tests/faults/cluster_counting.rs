@@ -179,3 +179,27 @@ async fn shards_spread_one_counter_and_add_up_to_the_limit() {
     }
     assert_eq!(slots, 8);
 }
+
+#[tokio::test]
+async fn a_caller_refused_on_one_slot_gets_nobody_banned_on_another() {
+    let cluster = Cluster::start().await;
+    let service = enforcing_on(&cluster.url(), LONG_TIMEOUT, 100).await;
+    service.add_rule(shared("per-address", "ip", 1)).await;
+    service
+        .add_rule(rule(
+            3,
+            json!({"name": "login", "subject": "user", "ban_for": "1d"}),
+        ))
+        .await;
+    let from = |host: u8| json!({"user_id": "victim", "ip": format!("203.0.113.{host}")});
+
+    assert_eq!(batch_passes(&service, vec![from(1); 20]).await, 1);
+    assert_eq!(
+        batch_passes(&service, (2..6).map(from).collect::<Vec<_>>()).await,
+        2
+    );
+    service
+        .check(from(9))
+        .await
+        .has(json!({"reason": "banned", "degraded": false}));
+}
