@@ -30,6 +30,7 @@ pub mod algorithm;
 pub mod clock;
 mod files;
 pub mod invalid;
+mod lanes;
 mod tls;
 
 #[cfg(test)]

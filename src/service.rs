@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::access::{self, Access, Role, Token};
 use crate::catalog::{Catalog, Location, RulesFile};
@@ -18,6 +18,7 @@ use crate::counter::redis::RedisStore;
 use crate::edge::{self, Shutdown};
 use crate::grpc::{self, Decider, Grpc};
 use crate::http::{App, Http};
+use crate::lanes::Lanes;
 use crate::limiter::Limiter;
 use crate::metrics::Metrics;
 use crate::settings::Settings;
@@ -34,6 +35,7 @@ pub struct Service {
     shutdown: Shutdown,
     drain_delay: Duration,
     drain_timeout: Duration,
+    _lanes: DropGuard,
 }
 
 impl Service {
@@ -53,10 +55,11 @@ impl Service {
             .with_context(|| format!("data folder {}", settings.data_dir.display()))?;
 
         let metrics = Metrics::default();
+        let (lanes, running_lanes) = Lanes::start(settings.threads)?;
         let location = Location::new(settings.database_url.as_ref(), &settings.data_dir)?;
         let (catalog, counters) = tokio::join!(
             Catalog::open(location, clock.clone()),
-            start_counters(&mut settings, &clock, &metrics)
+            start_counters(&mut settings, &clock, &metrics, &lanes)
         );
         let (catalog, (limiter, upkeep)) = (catalog?, counters?);
         let mut background = JoinSet::new();
@@ -92,7 +95,7 @@ impl Service {
             );
             health.set(catalog.rules().is_loaded()).await;
             background.spawn(report_health(health, catalog.clone(), draining.clone()));
-            edge::serve(listener, grpc, settings.edge, &shutdown);
+            edge::serve(listener, grpc, settings.edge, &lanes, &shutdown);
         }
         let app = App {
             limiter,
@@ -106,7 +109,13 @@ impl Service {
             draining: draining.clone(),
             started: Instant::now(),
         };
-        edge::serve(http_listener, Http::new(app), settings.edge, &shutdown);
+        edge::serve(
+            http_listener,
+            Http::new(app),
+            settings.edge,
+            &lanes,
+            &shutdown,
+        );
         let Settings {
             drain_delay,
             drain_timeout,
@@ -123,6 +132,7 @@ impl Service {
             shutdown,
             drain_delay,
             drain_timeout,
+            _lanes: running_lanes,
         })
     }
 
@@ -187,11 +197,14 @@ async fn start_counters(
     settings: &mut Settings,
     clock: &Clock,
     metrics: &Metrics,
+    lanes: &Lanes,
 ) -> anyhow::Result<(Arc<Limiter>, Upkeep)> {
     let memory = Arc::new(MemoryStore::new(settings.max_counters, clock.clone()));
     let (store, snapshot) = match settings.redis.take() {
         Some(options) => (
-            Store::Redis(RedisStore::start(options, clock.clone(), metrics.clone()).await?),
+            Store::Redis(
+                RedisStore::start(options, clock.clone(), metrics.clone(), lanes.clone()).await?,
+            ),
             None,
         ),
         None => {

@@ -13,11 +13,13 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     crate::telemetry::start_logging(settings.log_level, settings.logs_json);
     // Each connection takes a descriptor, and the usual soft limit is 1,024.
     _ = rlimit::increase_nofile_limit(u64::MAX);
+    // For rules and admins only: checks have threads of their own.
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    if let Some(threads) = settings.threads {
-        runtime.worker_threads(threads);
-    }
-    runtime.enable_all().build()?.block_on(serve(settings))
+    runtime
+        .worker_threads(2)
+        .enable_all()
+        .build()?
+        .block_on(serve(settings))
 }
 
 async fn serve(settings: Settings) -> anyhow::Result<()> {

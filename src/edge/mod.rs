@@ -18,6 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::lanes::Lanes;
 use crate::settings::EdgeLimits;
 
 /// Gateways pass on their clients' headers. Refusing many or long ones would let a client choose
@@ -56,6 +57,7 @@ struct Edge<H> {
     handler: H,
     protocols: auto::Builder<TokioExecutor>,
     limits: EdgeLimits,
+    lanes: Lanes,
     shutdown: Shutdown,
     /// The same as `shutdown.closing`, without the lock that each request would take.
     is_closing: std::sync::atomic::AtomicBool,
@@ -65,6 +67,7 @@ pub fn serve(
     listener: TcpListener,
     handler: impl Handler,
     limits: EdgeLimits,
+    lanes: &Lanes,
     shutdown: &Shutdown,
 ) {
     let mut protocols = auto::Builder::new(TokioExecutor::new());
@@ -82,6 +85,7 @@ pub fn serve(
         handler,
         protocols,
         limits,
+        lanes: lanes.clone(),
         shutdown: shutdown.clone(),
         is_closing: false.into(),
     };
@@ -94,7 +98,11 @@ impl<H: Handler> Edge<H> {
         let accepting = async {
             // At the cap, newcomers wait in the kernel's queue.
             while let Ok(place) = places.clone().acquire_owned().await {
-                match listener.accept().await {
+                match listener
+                    .accept()
+                    .await
+                    .and_then(|(stream, peer)| Ok((stream.into_std()?, peer)))
+                {
                     Ok((stream, peer)) => self.spawn(stream, peer, Some(place)),
                     Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
                     Err(cause) => {
@@ -116,21 +124,26 @@ impl<H: Handler> Edge<H> {
         drop(listener);
         for (stream, peer) in waiting {
             stream.set_nonblocking(true)?;
-            self.spawn(TcpStream::from_std(stream)?, peer, None);
+            self.spawn(stream, peer, None);
         }
         Ok(())
     }
 
     fn spawn(
         self: &Arc<Self>,
-        stream: TcpStream,
+        stream: std::net::TcpStream,
         peer: SocketAddr,
         place: Option<OwnedSemaphorePermit>,
     ) {
-        let edge = self.clone();
-        self.shutdown.tasks.spawn(async move {
-            edge.converse(stream, peer).await;
-            drop(place);
-        });
+        let (edge, lane) = (self.clone(), self.lanes.least_loaded());
+        let held = (place, lane.clone());
+        let conversation = async move {
+            match TcpStream::from_std(stream) {
+                Ok(stream) => edge.converse(stream, peer).await,
+                Err(cause) => tracing::error!(%cause, "cannot serve a connection"),
+            }
+            drop(held);
+        };
+        self.shutdown.tasks.spawn_on(conversation, &lane);
     }
 }

@@ -26,6 +26,7 @@ use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use problem::Problem;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
@@ -64,6 +65,8 @@ impl App {
 pub struct Http {
     app: Arc<App>,
     router: Router,
+    /// The service's own runtime, as against the lanes.
+    backstage: Handle,
 }
 
 impl Http {
@@ -80,14 +83,22 @@ impl Http {
         Self {
             router: router.with_state(app.clone()),
             app,
+            backstage: Handle::current(),
         }
     }
 
     async fn route(&self, request: Request<Incoming>) -> Response {
-        self.router
-            .clone()
-            .oneshot(request.map(Body::new))
-            .await
+        let is_quick = matches!(
+            request.uri().path(),
+            "/adjust" | "/explain" | "/healthz" | "/readyz"
+        );
+        let routed = self.router.clone().oneshot(request.map(Body::new));
+        if is_quick {
+            return routed.await.into_response();
+        }
+        // Admins' work can be slow, and an edit should finish even if its caller hangs up.
+        let done = self.backstage.spawn(routed).await;
+        done.map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))
             .into_response()
     }
 }

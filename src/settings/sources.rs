@@ -43,7 +43,7 @@ const SETTINGS: &[(&str, &str, &str)] = &[
     ("idle_timeout", "120s", "How long an idle connection is kept"),
     ("drain_delay", "0s", "How long to go on serving, unready, after SIGTERM"),
     ("drain_timeout", "10s", "How long open requests then get to finish"),
-    ("threads", "", "Worker threads; otherwise one for each core"),
+    ("threads", "", "Threads that serve checks; otherwise one for each core"),
     ("log_format", "text", "text or json"),
     ("log_level", "info", "error, warn, info or debug"),
     ("otlp_endpoint", "", "OTLP/HTTP collector for traces, as in http://localhost:4318"),

@@ -27,6 +27,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Transaction;
 use crate::clock::Clock;
+use crate::lanes::Lanes;
 use crate::metrics::Metrics;
 
 pub struct Options {
@@ -48,6 +49,7 @@ pub struct Context {
     dialer: Dialer,
     clock: Clock,
     metrics: Metrics,
+    lanes: Lanes,
     topology_changed: Notify,
 }
 
@@ -72,6 +74,7 @@ impl RedisStore {
         options: Options,
         clock: Clock,
         metrics: Metrics,
+        lanes: Lanes,
     ) -> anyhow::Result<Arc<Self>> {
         let Options {
             target,
@@ -90,6 +93,7 @@ impl RedisStore {
             dialer,
             clock,
             metrics,
+            lanes,
             topology_changed,
         };
         let router = Arc::new(Router::new(Arc::new(context)));

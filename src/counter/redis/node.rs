@@ -50,6 +50,7 @@ impl Node {
     pub fn start(address: Address, own_tag: u8, context: Arc<Context>) -> Self {
         let (jobs, queue) = mpsc::unbounded_channel();
         let (breaker, tried, queued_steps) = Default::default();
+        let lane = context.lanes.nth(own_tag.into()).clone();
         let own_tag = own_tag.into();
         let state = Arc::new(State {
             address,
@@ -64,7 +65,7 @@ impl Node {
             state: state.clone(),
             warned_of_eviction: false,
         };
-        tokio::spawn(worker.run());
+        lane.spawn(worker.run());
         Self { jobs, state }
     }
 

@@ -31,9 +31,14 @@ async fn store_on(redis: &Redis, clock: &Clock) -> Arc<RedisStore> {
         queue_limit: usize::MAX,
         ca_file: None,
     };
-    RedisStore::start(options, clock.clone(), Default::default())
-        .await
-        .unwrap()
+    RedisStore::start(
+        options,
+        clock.clone(),
+        Default::default(),
+        crate::lanes::Lanes::current(),
+    )
+    .await
+    .unwrap()
 }
 
 fn key(subject: impl ToString) -> Key {
