@@ -23,7 +23,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: Redis at {{ $labels.node }} is not answering. Its counters follow on_failure.
+          summary: Redis at {{ $labels.node }} is not answering. /status gives the cause.
 
       - alert: RatelimitdRedisOverloaded
         expr: increase(ratelimitd_redis_queue_overflows_total[5m]) > 0

@@ -4,13 +4,13 @@ use std::fmt;
 
 use axum::response::Response;
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use hyper::{Request, StatusCode};
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::body::{self, MAX_BATCH_MIB, MAX_CHECK_MIB};
-use super::{App, Problem};
+use super::{App, Problem, credentials};
 use crate::limiter::Decision;
 use crate::request::{CheckBody, Purpose};
 
@@ -28,12 +28,7 @@ const DECISION_BYTES: usize = 160;
     ),
 )]
 pub async fn check(app: &App, request: Request<Incoming>) -> Result<Response, Problem> {
-    app.access.admit_check(|| {
-        request
-            .headers()
-            .get(AUTHORIZATION)
-            .map(HeaderValue::as_bytes)
-    })?;
+    app.access.admit_check(|| credentials(request.headers()))?;
     let (head, body) = request.into_parts();
     let bytes = body::read(app, body, MAX_CHECK_MIB).await?;
     let text = body::check_text(&bytes);
@@ -57,12 +52,7 @@ pub async fn check(app: &App, request: Request<Incoming>) -> Result<Response, Pr
     responses((status = 200, description = "A decision for each check", body = Vec<Decision>)),
 )]
 pub async fn batch(app: &App, request: Request<Incoming>) -> Result<Response, Problem> {
-    app.access.admit_check(|| {
-        request
-            .headers()
-            .get(AUTHORIZATION)
-            .map(HeaderValue::as_bytes)
-    })?;
+    app.access.admit_check(|| credentials(request.headers()))?;
     let bytes = body::read(app, request.into_body(), MAX_BATCH_MIB).await?;
     let text = body::check_text(&bytes);
     let Batch(bodies) = body::parse(&text)?;

@@ -54,11 +54,13 @@ pub struct App {
 
 type State = axum::extract::State<Arc<App>>;
 
+fn credentials(headers: &HeaderMap) -> Option<&[u8]> {
+    headers.get(AUTHORIZATION).map(HeaderValue::as_bytes)
+}
+
 impl App {
     fn require(&self, role: Role, headers: &HeaderMap) -> Result<&Caller, Problem> {
-        Ok(self
-            .access
-            .require(role, headers.get(AUTHORIZATION).map(HeaderValue::as_bytes))?)
+        Ok(self.access.require(role, credentials(headers))?)
     }
 }
 

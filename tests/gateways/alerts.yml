@@ -40,7 +40,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: ill, node: redis-1 }
             exp_annotations:
-              summary: Redis at redis-1 is not answering. Its counters follow on_failure.
+              summary: Redis at redis-1 is not answering. /status gives the cause.
 
   - interval: 1m
     input_series:
