@@ -8,12 +8,13 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use super::chunks::Chunks;
 use crate::counter::key::Digest;
 
 /// The entries form a ring, from the oldest through `newer` to the newest.
 #[derive(Default)]
 pub struct Lru<V> {
-    entries: Vec<Entry<V>>,
+    entries: Chunks<Entry<V>>,
     places: HashTable<u32>,
     oldest: u32,
     hasher: RandomState,
@@ -53,10 +54,6 @@ impl<V> Lru<V> {
     /// The digest must be new.
     pub fn push(&mut self, digest: Digest, value: V) {
         let place = self.entries.len() as u32;
-        if self.entries.len() == self.entries.capacity() {
-            // Doubling would leave up to half of the array unused.
-            self.entries.reserve_exact(self.entries.len() / 8 + 8);
-        }
         self.entries.push(Entry {
             digest,
             older: place,
@@ -78,7 +75,7 @@ impl<V> Lru<V> {
     }
 
     pub fn remove_oldest(&mut self) -> Option<Digest> {
-        (!self.entries.is_empty()).then(|| self.remove_at(self.oldest))
+        (self.len() > 0).then(|| self.remove_at(self.oldest))
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Digest, &V) -> bool) {
@@ -87,8 +84,7 @@ impl<V> Lru<V> {
                 self.remove_at(place as u32);
             }
         }
-        if self.entries.len() < self.entries.capacity() / 4 {
-            self.entries.shrink_to_fit();
+        if self.places.len() < self.places.capacity() / 4 {
             self.places
                 .shrink_to_fit(|place| self.hasher.hash_one(self.entries[*place as usize].digest));
         }
@@ -122,7 +118,8 @@ impl<V> Lru<V> {
     /// The last entry moves into the gap.
     fn remove_at(&mut self, place: u32) -> Digest {
         self.unlink(place);
-        let digest = self.entries.swap_remove(place as usize).digest;
+        let digest = self.at(place).digest;
+        self.entries.swap_remove(place as usize);
         if let Ok(filed) = self
             .places
             .find_entry(self.hasher.hash_one(digest), |other| *other == place)

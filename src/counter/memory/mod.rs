@@ -1,5 +1,6 @@
 //! Counters in this process: the embedded store, and the stand-in while Redis is away.
 
+mod chunks;
 mod lru;
 mod shard;
 mod snapshot;
