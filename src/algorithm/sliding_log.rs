@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 
 use super::{Cell, Meter};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Log {
     /// The running total before the first entry. Totals wrap; only their differences count.
     base: u64,
     entries: VecDeque<Entry>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Entry {
     time: u64,
     total: u64,

@@ -200,10 +200,13 @@ impl Shard {
         }
     }
 
-    pub fn counters(&self) -> impl Iterator<Item = (&Digest, &Slot, Option<&Log>)> {
+    /// A plain copy holds the lock far shorter than encoding would. Gives the logs.
+    pub fn copy_into(&self, slots: &mut Vec<(Digest, Slot)>) -> HashMap<Digest, Log> {
+        slots.clear();
         self.slots
             .iter()
-            .map(|(digest, slot)| (digest, slot, self.logs.get(digest)))
+            .for_each(|(digest, slot)| slots.push((*digest, *slot)));
+        self.logs.clone()
     }
 
     pub fn restore(&mut self, digest: Digest, slot: Slot, log: Option<Log>) {

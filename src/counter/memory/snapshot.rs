@@ -28,13 +28,14 @@ impl MemoryStore {
     pub fn save(&self, path: &Path, gently: bool) -> io::Result<()> {
         crate::files::write_atomically(path, |file| {
             file.write_all(HEADER)?;
-            let (now, mut block) = (self.clock.now_ms(), Vec::new());
+            let (now, mut slots, mut block) = (self.clock.now_ms(), Vec::new(), Vec::new());
             for shard in &self.shards {
                 let start = Instant::now();
                 block.clear();
-                for (digest, slot, log) in shard.lock().counters() {
+                let logs = shard.lock().copy_into(&mut slots);
+                for (digest, slot) in &slots {
                     if slot.expires_at > now {
-                        write_record(&mut block, digest, slot, log)?;
+                        write_record(&mut block, digest, slot, logs.get(digest))?;
                     }
                 }
                 if !block.is_empty() {
