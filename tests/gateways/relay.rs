@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
 
-use crate::support::free_port;
+use crate::support::{eventually, free_port};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Health {
@@ -49,6 +49,13 @@ impl Relay {
         if let Some((stop, task)) = self.running.take() {
             drop(stop);
             task.await.unwrap();
+            // A child that another test is starting holds a copy of the listener for a moment.
+            eventually("the port is closed", async || {
+                TcpStream::connect((Ipv4Addr::LOCALHOST, self.port))
+                    .await
+                    .is_err()
+            })
+            .await;
         }
         if health == Health::Down {
             return;

@@ -1,8 +1,10 @@
 //! Loopback ports for servers that cannot pick their own.
 
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, UdpSocket};
 use std::ops::Range;
 use std::sync::Mutex;
+
+use tokio::net::TcpSocket;
 
 /// Below the ports that systems hand to outgoing connections, and so is Redis Cluster's bus,
 /// which adds 10,000.
@@ -18,7 +20,10 @@ pub fn free_port() -> u16 {
         .into_iter()
         .find_map(|port| {
             let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, port)).ok()?;
-            TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok()?;
+            // Not listening: a child that another test is starting holds a copy for a moment.
+            let probe = TcpSocket::new_v4().unwrap();
+            probe.set_reuseaddr(true).unwrap();
+            probe.bind((Ipv4Addr::LOCALHOST, port).into()).ok()?;
             Some((port, claim))
         })
         .expect("a free loopback port");
