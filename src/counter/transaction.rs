@@ -111,13 +111,19 @@ impl Transaction {
         }
     }
 
-    /// Whether the store held everything back.
-    pub fn is_denied(&self) -> bool {
-        self.steps
+    pub fn denying_steps(&self) -> impl Iterator<Item = &Step> {
+        let denying = self
+            .steps
             .iter()
             .zip(&self.readings)
-            .any(|(step, reading)| {
+            .filter(|(step, reading)| {
                 !step.shadow && reading.is_ok_and(|reading| reading.status != Status::Passed)
-            })
+            });
+        denying.map(|(step, _)| step)
+    }
+
+    /// Whether the store held everything back.
+    pub fn is_denied(&self) -> bool {
+        self.denying_steps().next().is_some()
     }
 }

@@ -113,16 +113,11 @@ impl RedisStore {
         let handed_back = self.run_pieces(transactions, by_slot).await;
         let mut disturbed = HashSet::default();
         for (transaction, keys) in transactions.iter_mut().zip(handed_back) {
-            let mut failed =
-                transaction
-                    .steps
-                    .iter()
-                    .zip(&transaction.readings)
-                    .filter(|(step, reading)| {
-                        !step.shadow
-                            && reading.is_ok_and(|reading| reading.status != Status::Passed)
-                    });
-            if transaction.is_denied() && failed.all(|(step, _)| disturbed.contains(&step.key)) {
+            if transaction.is_denied()
+                && transaction
+                    .denying_steps()
+                    .all(|step| disturbed.contains(&step.key))
+            {
                 self.run_pieces(std::slice::from_mut(transaction), by_slot)
                     .await;
             }
