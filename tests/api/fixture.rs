@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use serde_json::{Value, json};
 
+pub use crate::support::ALGORITHMS;
 use crate::support::{App, Client, Postgres, Redis, Reply, START_MS, eventually};
 
 pub const SECOND: u64 = 1_000;
@@ -187,14 +188,6 @@ pub async fn limit_becomes(client: &Client, limit: u64) {
     })
     .await;
 }
-
-pub const ALGORITHMS: [&str; 5] = [
-    "sliding_window",
-    "sliding_log",
-    "fixed_window",
-    "token_bucket",
-    "leaky_bucket",
-];
 
 /// Adds a rule per user for each algorithm, and returns for each the check that it alone meets.
 pub async fn rule_per_algorithm(client: &Client, limit: u64, window: &str) -> Vec<Value> {

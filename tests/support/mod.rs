@@ -23,3 +23,11 @@ pub use postgres::Postgres;
 pub use process::{Process, Signal, program};
 pub use redis_server::Redis;
 pub use wait::{eventually, within};
+
+pub const ALGORITHMS: [&str; 5] = [
+    "sliding_window",
+    "sliding_log",
+    "fixed_window",
+    "token_bucket",
+    "leaky_bucket",
+];
